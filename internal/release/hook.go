@@ -1,0 +1,23 @@
+package release
+
+import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+// The chart hook events that an upgrade meets.
+const (
+	PreUpgrade   = "pre-upgrade"
+	PostUpgrade  = "post-upgrade"
+	PreRollback  = "pre-rollback"
+	PostRollback = "post-rollback"
+	Test         = "test"
+)
+
+// Hook is an object that a chart creates at an event, outside its manifest.
+type Hook struct {
+	Name   string                     `json:"name"`
+	Kind   string                     `json:"kind"`
+	Object *unstructured.Unstructured `json:"object"`
+	Events []string                   `json:"events"`
+	Weight int                        `json:"weight,omitempty"`
+	// DeletePolicies holds Helm's words: before-hook-creation, hook-succeeded, hook-failed.
+	DeletePolicies []string `json:"deletePolicies,omitempty"`
+}

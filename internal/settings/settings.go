@@ -1,0 +1,47 @@
+// Package settings declares each step's settings once. The help text, both engines' YAML and the reference page come from here.
+//
+// A field's tags are env (go-envconfig's name and options), help, and enum (comma-separated choices).
+// The option `engine:"-"` keeps a setting from being an engine parameter.
+package settings
+
+import "time"
+
+// Stage holds the settings of the steps of a stage. They share one environment, so they share one struct;
+// the steps tag names the steps that read a setting, and without it all do.
+type Stage struct {
+	Run       string `env:"BELAY_RUN" help:"The durable ID of this operation. The same ID resumes, and never repeats work."`
+	Operator  string `env:"BELAY_OPERATOR" help:"The name of the ConfigMap that holds the operator's profile."`
+	Profile   string `env:"BELAY_PROFILE" engine:"-" help:"The operator's profile, as a file."`
+	Release   string `env:"BELAY_RELEASE" help:"The name of the installed release."`
+	Namespace string `env:"BELAY_NAMESPACE" help:"The release's namespace."`
+
+	Chart     string `env:"BELAY_CHART" steps:"detect" help:"The chart: oci://host/path/name, https://repository/name, or a local folder or archive."`
+	Manifests string `env:"BELAY_MANIFESTS" steps:"detect" help:"Plain manifests or a kustomization, in place of a chart: a URL, file or folder, where {version} stands for the version."`
+	Version   string `env:"BELAY_VERSION" steps:"detect" help:"A version or a constraint. Empty: the next hop towards the newest stable version within the installed major version."`
+	Digest    string `env:"BELAY_DIGEST" steps:"detect" help:"Refuse a target whose bytes do not have this digest."`
+	PlainHTTP bool   `env:"BELAY_PLAIN_HTTP" steps:"detect,plan" help:"Allow a registry without TLS."`
+
+	Accept       []string `env:"BELAY_ACCEPT" steps:"detect,plan,rollback" help:"The IDs of the findings that you accept, comma-separated."`
+	ApprovedPlan string   `env:"BELAY_APPROVED_PLAN" steps:"plan" help:"Refuse to go on unless the plan has this fingerprint, or is routine."`
+	PlanOnly     bool     `env:"BELAY_PLAN_ONLY" steps:"detect,plan" help:"Only plan: wait for no other run, settle none, and end after plan."`
+	ReadOnly     bool     `env:"BELAY_READ_ONLY" steps:"detect,plan" help:"Plan without write rights: skip the server-side dry runs and list them. Implies plan-only."`
+
+	CRDs        []string `env:"BELAY_CRDS" steps:"backup,crd-migrate" help:"Work on these CRDs alone, with no release. Comma-separated."`
+	Concurrency int      `env:"BELAY_CONCURRENCY, default=32" steps:"backup,crd-migrate,promote,rollback" help:"The most requests in flight at once."`
+
+	Undo     string `env:"BELAY_UNDO" steps:"rollback" help:"The ID of an earlier run to undo, or last. Empty: undo only what this run wrote."`
+	Recreate bool   `env:"BELAY_RECREATE" steps:"rollback" help:"Also create again the custom resources that were deleted since the backup."`
+
+	Timeout     time.Duration `env:"BELAY_TIMEOUT, default=10m" help:"The longest single wait, soak excluded."`
+	Soak        time.Duration `env:"BELAY_SOAK, default=150s" steps:"detect,smoke-test" help:"How long the upgraded operator is watched."`
+	SettleAfter time.Duration `env:"BELAY_SETTLE_AFTER, default=5m" engine:"-" help:"How long an unfinished run must be idle before another settles it."`
+
+	Environment      string `env:"BELAY_ENVIRONMENT" help:"The profile's environment, whose values and checks apply."`
+	KubeconfigSecret string `env:"BELAY_KUBECONFIG_SECRET" help:"The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in."`
+	HomeNamespace    string `env:"BELAY_HOME_NAMESPACE, default=belay" engine:"-" help:"The namespace of profiles and of the Secrets that they name."`
+	RecordNamespace  string `env:"BELAY_RECORD_NAMESPACE, default=belay" engine:"-" help:"The namespace, in the upgraded cluster, of run records, Leases and backups."`
+	Results          string `env:"BELAY_RESULTS" engine:"-" help:"A folder in which to write the files state, verdict, version and digest, for an engine to show."`
+}
+
+// ResultNames are the files written to the Results folder. Each exists from a step's start.
+var ResultNames = []string{"state", "verdict", "version", "digest"}
