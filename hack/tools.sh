@@ -25,6 +25,7 @@ install_tool() {
   argo) built "$1" argo github.com/argoproj/argo-workflows/v3/cmd/argo ;;
   knative-migrate) built "$1" tekton knative.dev/pkg/apiextensions/storageversion/cmd/migrate ;;
   tekton) suite "$1" tekton controller webhook entrypoint nop workingdirinit ;;
+  tekton-resolvers) suite "$1" tekton resolvers ;;
   argo-workflows) suite "$1" argo workflow-controller argoexec argo ;;
   triggers-v0.36.0 | triggers-v0.37.0) suite "$1" "$1" controller webhook eventlistenersink interceptors ;;
   *) fail "there is no tool named '$1'; hack/tools.sh lists them" ;;

@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Installs the engines from their own programs and manifests. Part of hack/sandbox.sh.
+
+# install_engine NAME: an engine that is already there, whoever installed it, is left as it is.
+install_engine() {
+  local probe namespace=tekton-pipelines
+  case $1 in
+  tekton) probe=app=tekton-pipelines-controller ;;
+  resolvers) probe=app=tekton-pipelines-resolvers namespace=tekton-pipelines-resolvers ;;
+  triggers) probe=app=tekton-triggers-controller ;;
+  argo) probe=app=workflow-controller namespace=argo ;;
+  *) fail "cannot install '$1': choose tekton, resolvers, triggers or argo" ;;
+  esac
+  probe=$(run kubectl get pods --all-namespaces --selector "$probe" --output name)
+  [[ ! $probe ]] || return 0
+  "install_$1"
+  await_deployments $namespace
+}
+
+apply() { run kubectl apply --server-side -f - >/dev/null; }
+
+await_deployments() { run kubectl -n "$1" wait --for=condition=Available deployment --all --timeout=600s >/dev/null; }
+
+# push_suite TOOL PREFIX PROGRAM...: push an image of each program, and set $suite to the tool's folder.
+push_suite() {
+  local program
+  suite=$("$hack/tools.sh" "$1")/$1
+  say "installing $1 $(<"$suite/version")"
+  for program in "${@:3}"; do image "$2/$program:$(<"$suite/version")" "$suite/$program" >/dev/null; done
+}
+
+# resolve PREFIX FILE...: join a Tekton project's manifests, with the images and the version that its release would fill in.
+resolve() {
+  awk 'FNR == 1 { print "---" } 1' "${@:2}" |
+    sed -E "s#ko://$(<"$suite/project")/cmd/([a-z]+)#$REGISTRY/$1/\\1:$(<"$suite/version")#; s#\"?devel\"?\$#$(<"$suite/version")#"
+}
+
+install_tekton() {
+  push_suite tekton tekton controller webhook entrypoint nop workingdirinit
+  # Without set-security-context, the containers that Tekton adds to a pod fail the restricted Pod Security level.
+  resolve tekton "$suite"/source/config/{100-namespace/*,20*,300-crds/*,500*,config-*,controller,webhook}.yaml |
+    sed -E "s#(\"-shell-image\", )\"[^\"]*\"#\\1\"$REGISTRY/busybox\"#; s#(set-security-context: )\"false\"#\\1\"true\"#" | apply
+}
+
+install_resolvers() {
+  install_engine tekton
+  push_suite tekton-resolvers tekton resolvers
+  resolve tekton "$suite"/source/config/resolvers/*.yaml | apply
+}
+
+install_triggers() {
+  install_engine tekton
+  push_suite triggers-v0.37.0 triggers controller webhook eventlistenersink interceptors
+  resolve triggers "$suite"/source/config/*.yaml | apply
+  await_deployments tekton-pipelines
+  resolve triggers "$suite"/source/config/interceptors/*.yaml | apply
+}
+
+install_argo() {
+  push_suite argo-workflows argo workflow-controller argo
+  # As in Argo's own image, the executor runs as root unless the pod says otherwise.
+  local version executor
+  version=$(<"$suite/version")
+  executor=$(IMAGE_USER=0 image "argo/argoexec:$version" "$suite/argoexec")
+  run kubectl create namespace argo --dry-run=client --output yaml | apply
+  kubectl kustomize "$suite/source/manifests/cluster-install" |
+    sed -E "s#image: .*/argocli:.*#image: $REGISTRY/argo/argo:$version#; s#image: .*/workflow-controller:.*#image: $REGISTRY/argo/workflow-controller:$version#" | apply
+  # By default the controller looks at a workflow every 10 s, which would be most of a test's time.
+  run kubectl -n argo patch deployment workflow-controller --patch "
+    spec: {template: {spec: {containers: [{name: workflow-controller, args: ['--executor-image=$executor'],
+      env: [{name: DEFAULT_REQUEUE_TIME, value: 1s}, {name: LEADER_ELECTION_DISABLE, value: 'true'}]}]}}}" >/dev/null
+  run kubectl -n argo rollout status deployment --timeout=600s >/dev/null
+}
