@@ -1,6 +1,8 @@
 // Package profile reads an operator's profile: what to upgrade, from where, and how to prove that it works.
 package profile
 
+//go:generate go run belay/hack/schema ../../docs/profile.schema.json
+
 // Profile describes one operator. Every key is optional.
 type Profile struct {
 	// Release is the name of the installed release.
@@ -10,9 +12,25 @@ type Profile struct {
 	// Chart is oci://host/path/name, https://repository/name, or a local folder or archive.
 	Chart string `json:"chart,omitempty"`
 	// Manifests takes the place of Chart for an operator that ships as plain YAML or as a kustomization.
-	Manifests string `json:"manifests,omitempty"`
+	// It is a file, a folder, a URL or https://host/repository//path?ref={version}, or a list of these.
+	// {version} stands for a release's tag, and {number} for its bare version number.
+	Manifests string `json:"manifests,omitempty" lines:"true"`
+	// Kustomize is a kustomization that is laid over Manifests: patches, images, labels and the like.
+	Kustomize map[string]any `json:"kustomize,omitempty"`
+	// Secret names the Secret with the login and private CA for Chart or Manifests.
+	Secret string `json:"secret,omitempty"`
+	// Releases says where release notes, and the versions of Manifests, are published.
+	Releases Releases `json:"releases,omitzero"`
 	// Version is a version or a constraint. Empty means the newest stable one within the installed major version.
 	Version string `json:"version,omitempty"`
+	// Hops is minor, to pass through each minor version (the default), or direct, to go straight to the target.
+	Hops Hops `json:"hops,omitempty" enum:"minor,direct"`
+	// Stops are versions, such as 1.18 or 1.18.3, that no upgrade may jump over.
+	Stops []string `json:"stops,omitempty"`
+	// Skip lists versions or constraints that are never chosen, unless Version names one exactly.
+	Skip []string `json:"skip,omitempty"`
+	// MinimumAge is how long ago a version must have been published to be chosen, such as 72h or 7d.
+	MinimumAge Duration `json:"minimumAge,omitzero"`
 	// PlainHTTP allows a registry without TLS.
 	PlainHTTP bool `json:"plainHTTP,omitempty"`
 	// Values lie over the values that the release already has. A null removes a key.
@@ -27,6 +45,8 @@ type Profile struct {
 	Hooks Hooks `json:"hooks,omitzero"`
 	// RollingUpdate sets how the operator's workloads roll.
 	RollingUpdate RollingUpdate `json:"rollingUpdate,omitzero"`
+	// GitOps names the file in a Git repository that holds the version, where Flux or Argo CD owns the release.
+	GitOps GitOps `json:"gitops,omitzero"`
 	// Backup sets where backups go and how many are kept.
 	Backup Backup `json:"backup,omitzero"`
 }
