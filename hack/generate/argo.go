@@ -1,0 +1,114 @@
+package main
+
+import (
+	"path"
+
+	argo "github.com/argoproj/argo-workflows/v3/pkg/apis/workflow/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"belay/internal/settings"
+)
+
+const (
+	argoUID = "{{workflow.uid}}"
+	// argoResults is a volume, since Argo reads results from there even when the last container never ran its step.
+	argoResults = "/results"
+)
+
+func argoManifests() []manifest {
+	var all []manifest
+	for _, t := range tasks() {
+		spec := argo.WorkflowSpec{Entrypoint: t.name, Arguments: argoArguments(t.parameters()), Templates: []argo.Template{argoTemplate(t)}}
+		all = append(all, file("tasks", "argo", t.objectName, workflowTemplate(t.objectName, "Belay: "+t.name, t.summary, spec)))
+	}
+	for _, p := range pipelines() {
+		all = append(all, file("pipelines", "argo", p.name, argoPipeline(p)))
+	}
+	return all
+}
+
+func argoInput(parameter string) string    { return "{{inputs.parameters." + parameter + "}}" }
+func argoArgument(parameter string) string { return "{{workflow.parameters." + parameter + "}}" }
+
+func workflowTemplate(name, title, summary string, spec argo.WorkflowSpec) *argo.WorkflowTemplate {
+	meta := objectMeta(name)
+	meta.Annotations = map[string]string{"workflows.argoproj.io/title": title, "workflows.argoproj.io/description": summary}
+	spec.ServiceAccountName = upgraderAccount
+	return &argo.WorkflowTemplate{TypeMeta: typeMeta(argo.SchemeGroupVersion, "WorkflowTemplate"), ObjectMeta: meta, Spec: spec}
+}
+
+// argoArguments are the fields of the submit form.
+func argoArguments(offered []settings.Setting) argo.Arguments {
+	var arguments argo.Arguments
+	for _, setting := range offered {
+		parameter := argo.Parameter{Name: setting.Parameter, Value: argo.AnyStringPtr(defaultOf(setting, argoUID)), Description: argo.AnyStringPtr(setting.Help)}
+		for _, choice := range setting.Enum {
+			parameter.Enum = append(parameter.Enum, argo.AnyString(choice))
+		}
+		arguments.Parameters = append(arguments.Parameters, parameter)
+	}
+	return arguments
+}
+
+// argoTemplate holds all that its pod needs, since a templateRef takes nothing else from the WorkflowTemplate.
+func argoTemplate(t task) argo.Template {
+	template := argo.Template{
+		Name:                  t.name,
+		Inputs:                argo.Inputs{Parameters: argoArguments(t.parameters()).Parameters},
+		Volumes:               []corev1.Volume{emptyDir("tmp"), emptyDir("results")},
+		ActiveDeadlineSeconds: new(intstr.FromInt(int(t.limit.Seconds()))),
+		PodSpecPatch:          restrictedExecutor(),
+	}
+	for _, r := range t.results {
+		from := &argo.ValueFrom{Path: path.Join(argoResults, r.name), Default: argo.AnyStringPtr("")}
+		template.Outputs.Parameters = append(template.Outputs.Parameters, argo.Parameter{Name: r.name, GlobalName: r.exported, Description: argo.AnyStringPtr(r.help), ValueFrom: from})
+	}
+
+	var nodes []argo.ContainerNode
+	var previous []string
+	for _, container := range t.containers(argoInput, argoResults) {
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "results", MountPath: argoResults})
+		nodes = append(nodes, argo.ContainerNode{Container: container, Dependencies: previous})
+		previous = []string{container.Name}
+	}
+	// Only a container of this name has outputs.
+	nodes[len(nodes)-1].Name = "main"
+	if len(nodes) == 1 {
+		template.Container = &nodes[0].Container
+	} else {
+		template.ContainerSet = &argo.ContainerSetTemplate{Containers: nodes}
+	}
+	return template
+}
+
+// restrictedExecutor covers the two containers that Argo adds, which by default run as root.
+func restrictedExecutor() string {
+	return argo.MustMarshallJSON(corev1.PodSpec{
+		InitContainers: []corev1.Container{{Name: "init", SecurityContext: restricted()}},
+		Containers:     []corev1.Container{{Name: "wait", SecurityContext: restricted()}},
+	})
+}
+
+func argoPipeline(p pipeline) *argo.WorkflowTemplate {
+	spec := argo.WorkflowSpec{
+		Entrypoint: "main",
+		Arguments:  argoArguments(p.parameters()),
+		Templates:  []argo.Template{argoCall("main", p, p.main, "")},
+	}
+	if p.onFailure != nil {
+		spec.OnExit = "on-failure"
+		handler := argoCall(spec.OnExit, p, *p.onFailure, "{{workflow.status}} != Succeeded")
+		handler.RetryStrategy = &argo.RetryStrategy{Limit: new(intstr.FromInt(failureRetries)), RetryPolicy: argo.RetryPolicyAlways}
+		spec.Templates = append(spec.Templates, handler)
+	}
+	return workflowTemplate(p.name, p.title, p.summary, spec)
+}
+
+func argoCall(name string, p pipeline, t task, when string) argo.Template {
+	call := argo.WorkflowStep{Name: t.name, TemplateRef: &argo.TemplateRef{Name: t.objectName, Template: t.name}, When: when}
+	for _, setting := range t.parameters() {
+		call.Arguments.Parameters = append(call.Arguments.Parameters, argo.Parameter{Name: setting.Parameter, Value: argo.AnyStringPtr(p.argument(setting, argoArgument))})
+	}
+	return argo.Template{Name: name, Steps: []argo.ParallelSteps{{Steps: []argo.WorkflowStep{call}}}}
+}
