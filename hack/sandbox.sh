@@ -7,12 +7,14 @@ hack=$(dirname "$(readlink -f "$0")")
 usage() {
   cat >&2 <<END
 usage: hack/sandbox.sh COMMAND
+  check                         install what the sandbox needs, or name what is missing
   up                            start the sandbox, unless it is running
   down                          stop it and remove its files
   run COMMAND...                run a command in its network, with KUBECONFIG, REGISTRY and PATH set
   with COMMAND...               up, run, and then down, unless it was running before
   install NAME...               install tekton, resolvers, triggers or argo, unless the cluster has it
   image NAME BINARY [ARG...]    push an image that runs a static binary, and print its reference
+  triggers-release VERSION      push the images of Tekton Triggers, and print its manifests
 To use a cluster of your own instead, set SANDBOX_KUBECONFIG and SANDBOX_REGISTRY.
 END
   exit 2
@@ -76,19 +78,25 @@ install_system_packages() {
   { apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"; } >/dev/null
 }
 
-up() {
+check() {
+  [[ $own_cluster ]] || { [[ $(uname) == Linux ]] && ((EUID == 0)); } ||
+    fail "it needs Linux and root; otherwise name a cluster with SANDBOX_KUBECONFIG and SANDBOX_REGISTRY"
+  install_system_packages
+  "$hack/tools.sh" kubectl crane helm3 helm4 >/dev/null
   if [[ $own_cluster ]]; then
-    install_system_packages
-    "$hack/tools.sh" kubectl crane helm3 helm4 >/dev/null
-    kubectl get --raw /readyz >/dev/null || fail "the cluster in $KUBECONFIG does not answer"
+    kubectl get --raw /readyz &>/dev/null || fail "the cluster in $KUBECONFIG does not answer"
+  else
+    "$hack/tools.sh" coredns kubelet kube-{proxy,apiserver,controller-manager,scheduler} etcd >/dev/null
+  fi
+}
+
+up() {
+  check
+  if [[ $own_cluster ]]; then
     image busybox "$(command -v busybox)" >/dev/null
     return
   fi
   ! running || return 0
-  [[ $(uname) == Linux ]] && ((EUID == 0)) ||
-    fail "it needs Linux and root; otherwise name a cluster with SANDBOX_KUBECONFIG and SANDBOX_REGISTRY"
-  install_system_packages
-  "$hack/tools.sh" kubectl crane helm3 helm4 coredns kubelet kube-{proxy,apiserver,controller-manager,scheduler} etcd >/dev/null
   down
   say "starting a one-node cluster; its logs are in $state/log"
   mkdir -p "$state/log" && chmod 700 "$state"
@@ -154,10 +162,11 @@ image() (
 command=${1:-}
 shift || true
 case $command:$# in
-up:0 | down:0) "$command" ;;
+check:0 | up:0 | down:0) "$command" ;;
 run:0 | with:0 | install:0 | image:[01]) usage ;;
 run:*) enter "$@" ;;
 with:* | image:*) "$command" "$@" ;;
+triggers-release:1) triggers_release "$1" ;;
 install:*) for engine; do install_engine "$engine"; done ;;
 *) usage ;;
 esac

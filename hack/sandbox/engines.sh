@@ -25,7 +25,7 @@ await_deployments() { run kubectl -n "$1" wait --for=condition=Available deploym
 push_suite() {
   local program
   suite=$("$hack/tools.sh" "$1")/$1
-  say "installing $1 $(<"$suite/version")"
+  say "pushing the images of $(<"$suite/project") $(<"$suite/version")"
   for program in "${@:3}"; do image "$2/$program:$(<"$suite/version")" "$suite/$program" >/dev/null; done
 }
 
@@ -45,15 +45,23 @@ install_tekton() {
 install_resolvers() {
   install_engine tekton
   push_suite tekton-resolvers tekton resolvers
-  resolve tekton "$suite"/source/config/resolvers/*.yaml | apply
+  # The image has no init program, which only the git resolver needs.
+  resolve tekton "$suite"/source/config/resolvers/*.yaml | sed '\#- /sbin/tini#,+1d' | apply
+}
+
+# triggers_release VERSION: push that version's images, and print its manifests.
+triggers_release() {
+  push_suite "triggers-$1" triggers controller webhook eventlistenersink interceptors
+  resolve triggers "$suite"/source/config/*.yaml "$suite"/source/config/interceptors/*.yaml
 }
 
 install_triggers() {
   install_engine tekton
-  push_suite triggers-v0.37.0 triggers controller webhook eventlistenersink interceptors
-  resolve triggers "$suite"/source/config/*.yaml | apply
-  await_deployments tekton-pipelines
-  resolve triggers "$suite"/source/config/interceptors/*.yaml | apply
+  local release
+  release=$(triggers_release v0.37.0)
+  # The interceptors can be created only once their CRD is served and its webhook answers.
+  for _ in {1..60}; do apply <<<"$release" 2>/dev/null && return || sleep 2; done
+  apply <<<"$release"
 }
 
 install_argo() {
