@@ -1,0 +1,151 @@
+package crd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"belay/internal/crd/shape"
+	"belay/internal/finding"
+	"belay/internal/kube"
+)
+
+// lateWrites bounds the wait for a watch to end. The API server ends it a second after it stops using the wider schema.
+const lateWrites = 3 * time.Second
+
+// direction says whether a CRD gets the new release's spec or the old one's.
+type direction bool
+
+const (
+	forward  direction = true
+	backward direction = false
+)
+
+// narrow gives a CRD the goal's own spec. If that would drop a value, the CRD keeps the fields that it has now.
+func (s *session) narrow(ctx context.Context, goal *CRD, way direction) error {
+	wide, err := s.observe(ctx, goal.Name)
+	if err != nil {
+		return err
+	}
+	if strandsStored(wide, goal) {
+		return errors.New("its objects are not all stored as " + Storage(goal))
+	}
+	marks, version := replaceMarks, Readable(wide)
+	if way == backward {
+		marks = restoreMarks
+	}
+	var held, dropped Tally
+	finish := func() error {
+		_, err := s.advance(ctx, goal, marks, func(live *CRD, _ rules) *CRD {
+			next := final(live, goal)
+			if len(held.Findings()) > 0 {
+				for _, v := range next.Spec.Versions {
+					if Version(wide, v.Name) != nil {
+						shape.Graft(SchemaOf(next, v.Name), SchemaOf(wide, v.Name))
+					}
+				}
+			}
+			return next
+		})
+		return err
+	}
+
+	pruned, err := pruningBetween(SchemaOf(wide, version), SchemaOf(goal, version))
+	if err != nil {
+		return err
+	}
+	if pruned == nil || version == "" {
+		return finish()
+	}
+	err = s.guarded(ctx, wide, version, finish, func(object *unstructured.Unstructured) bool {
+		var keep, drop []finding.Finding
+		for _, loss := range pruned(object) {
+			switch {
+			case way == backward && loss.InStatus():
+				drop = append(drop, finding.Info(finding.StatusDropped, goal.Name+":"+loss.Path, Ref(goal),
+					"Only the newer operator knows "+loss.Path+", so it is dropped from these objects."))
+			case way == backward || !s.accepts(Lost(goal, version, loss.Path)):
+				keep = append(keep, keptWide(goal, loss.Path))
+			}
+		}
+		held.Add(ObjectRef(wide, object), keep...)
+		dropped.Add(ObjectRef(wide, object), drop...)
+		return len(keep) > 0
+	})
+	if kept := held.Findings(); len(kept) > 0 {
+		s.find(kept...)
+	} else {
+		s.find(dropped.Findings()...)
+	}
+	return err
+}
+
+// guarded shows inspect every object, then calls write. It calls write again if inspect objects to something that was
+// written in between: such a value is hidden by then, but stays stored until the object's next write.
+func (s *session) guarded(ctx context.Context, def *CRD, version string, write func() error, inspect func(*unstructured.Unstructured) (objects bool)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var late <-chan struct{}
+	err := s.client.Settle(ctx, func(ctx context.Context) (err error) {
+		if late, err = s.follow(ctx, def, version, inspect); err != nil {
+			return err
+		}
+		return Scan(ctx, s.client, def, version, func(object *unstructured.Unstructured) error {
+			inspect(object)
+			return nil
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("looking for values that its final schema would drop: %w", err)
+	}
+	if err := write(); err != nil {
+		return err
+	}
+	select {
+	case <-late:
+	case <-time.After(lateWrites):
+	}
+	return write()
+}
+
+// follow shows inspect each change from now on. The channel closes when inspect objects, or when the watch ends.
+func (s *session) follow(ctx context.Context, def *CRD, version string, inspect func(*unstructured.Unstructured) bool) (<-chan struct{}, error) {
+	page, err := firstPage(ctx, s.client, def, version)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := s.client.Stream(ctx, kube.Request{
+		Path:  kube.For[header](s.client, resourceOf(def, version), "").Path(),
+		Query: url.Values{"watch": {"true"}, "resourceVersion": {page.ResourceVersion}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		defer func() { _ = stream.Close() }()
+		for events := json.NewDecoder(stream); ; {
+			var event struct {
+				Type   watch.EventType           `json:"type"`
+				Object unstructured.Unstructured `json:"object"`
+			}
+			if events.Decode(&event) != nil || event.Type == watch.Error || event.Type != watch.Deleted && inspect(&event.Object) {
+				return
+			}
+		}
+	}()
+	return ended, nil
+}
+
+func keptWide(def *CRD, path string) finding.Finding {
+	return finding.Warn(finding.SchemaKeptWide, def.Name+":"+path, Ref(def),
+		fmt.Sprintf("These objects hold values in %s, which the installed release does not know. The CRD keeps the fields of both releases, so that they are not lost.", path),
+		"Remove the values if they are not wanted. The next upgrade narrows the CRD once no object holds one.")
+}

@@ -1,0 +1,81 @@
+package crd
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"path"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"belay/internal/kube"
+)
+
+// Scan calls visit with every object of a CRD as one version serves it, from as many goroutines as there are cores.
+func Scan(ctx context.Context, c *kube.Client, def *CRD, version string, visit func(*unstructured.Unstructured) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	workers := runtime.GOMAXPROCS(0)
+	items := make(chan json.RawMessage, 8*workers)
+	for range workers {
+		group.Go(func() error {
+			for item := range items {
+				object := &unstructured.Unstructured{}
+				if err := kjson.Unmarshal(item, &object.Object); err != nil {
+					return err
+				}
+				if err := visit(object); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	group.Go(func() error {
+		defer close(items)
+		return kube.For[json.RawMessage](c, resourceOf(def, version), "").Each(ctx, kube.Selection{}, func(item *json.RawMessage) error {
+			select {
+			case items <- *item:
+				return nil
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		})
+	})
+	return group.Wait()
+}
+
+// firstPage lists one object, for the list's resourceVersion and its count of the rest.
+func firstPage(ctx context.Context, c *kube.Client, def *CRD, version string) (page metav1.PartialObjectMetadataList, err error) {
+	body, err := c.Do(ctx, kube.Request{Path: kube.For[header](c, resourceOf(def, version), "").Path(), Query: url.Values{"limit": {"1"}}})
+	if err != nil {
+		return page, err
+	}
+	err = json.Unmarshal(body, &page)
+	return page, err
+}
+
+// Ref names a CRD in a finding.
+func Ref(def *CRD) string { return "CustomResourceDefinition/" + def.Name }
+
+// ObjectRef names one of a CRD's objects in a finding.
+func ObjectRef(def *CRD, object metav1.Object) string {
+	return path.Join(def.Spec.Names.Kind, object.GetNamespace(), object.GetName())
+}
+
+// gone tells a deleted object from a version that is not served, which is "not found" too.
+func gone(err error, name string) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && cmp.Or(status.ErrStatus.Details, &metav1.StatusDetails{}).Name == name
+}
+
+// refused reports whether the API server turned down a write for a reason that waiting does not cure.
+func refused(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+}

@@ -1,0 +1,127 @@
+package crd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"belay/internal/kube"
+)
+
+// rewriteAttempts bounds how often a rewrite starts over because the CRD changed under it.
+const rewriteAttempts = 3
+
+var errSpecChanged = errors.New("its spec changed while its objects were rewritten")
+
+// move is the work on one CRD's stored objects.
+type move struct {
+	goal *CRD
+	// stage sets the storage version. Without one, the CRD's spec is left alone.
+	stage stage
+	// fallback is the storage version to return to if objects cannot be shown to survive the new one.
+	fallback string
+	// everything is false if only managedFields need repair.
+	everything bool
+	// stale tells the versions that managedFields should no longer name.
+	stale func(version string) bool
+}
+
+func (m move) name() string { return m.goal.Name }
+
+// relocate sets storage versions, proves that objects survive them, rewrites the objects and trims storedVersions.
+// Each part is done for all CRDs before the next begins.
+func (s *session) relocate(ctx context.Context, moves []move) error {
+	if err := each(s, moves, func(m move) error { return s.switchStorage(ctx, m) }); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(moves, func(m move) bool { return m.everything }) {
+		if err := s.awaitPeers(ctx); err != nil {
+			return err
+		}
+	}
+	if err := each(s, moves, func(m move) error { return s.proveOrFallBack(ctx, m) }); err != nil {
+		return err
+	}
+	return each(s, moves, func(m move) error {
+		err := errSpecChanged
+		for attempt := 0; attempt < rewriteAttempts && errors.Is(err, errSpecChanged); attempt++ {
+			err = s.rewriteAndTrim(ctx, m, attempt > 0)
+		}
+		return err
+	})
+}
+
+func (s *session) switchStorage(ctx context.Context, m move) (err error) {
+	var live *CRD
+	if m.stage != nil && m.everything {
+		live, err = s.advance(ctx, m.goal, leaveMarks, m.stage)
+	} else {
+		live, err = s.observe(ctx, m.name())
+	}
+	if err != nil {
+		return err
+	}
+	return s.awaitServed(ctx, live)
+}
+
+func (s *session) proveOrFallBack(ctx context.Context, m move) error {
+	if !m.everything {
+		return nil
+	}
+	err := s.prove(ctx, m.name())
+	if m.stage == nil || !errors.Is(err, errLossy) {
+		return err
+	}
+	// Left as it is, the storage version would take the values at each object's next write.
+	_, undoErr := s.advance(ctx, m.goal, leaveMarks, func(live *CRD, _ rules) *CRD {
+		next := live.DeepCopy()
+		if Version(next, m.fallback) != nil {
+			setStorage(next, m.fallback)
+		}
+		return next
+	})
+	return errors.Join(err, undoErr)
+}
+
+func (s *session) rewriteAndTrim(ctx context.Context, m move, again bool) error {
+	if again {
+		if err := errors.Join(s.switchStorage(ctx, m), s.awaitPeers(ctx)); err != nil {
+			return err
+		}
+		if err := s.proveOrFallBack(ctx, m); err != nil {
+			return err
+		}
+	}
+	live, err := s.observe(ctx, m.name())
+	if err != nil {
+		return err
+	}
+	if err := s.rewrite(ctx, live, m); err != nil || !m.everything {
+		return err
+	}
+	return s.trim(ctx, live)
+}
+
+// trim shortens storedVersions, provided that the CRD's spec is still the one under which its objects were rewritten.
+func (s *session) trim(ctx context.Context, rewritten *CRD) error {
+	return s.client.Settle(ctx, func(ctx context.Context) error {
+		live, err := s.observe(ctx, rewritten.Name)
+		switch {
+		case err != nil:
+			return err
+		case live.UID != rewritten.UID || live.Generation != rewritten.Generation:
+			return errSpecChanged
+		case storedOnlyIn(live, Storage(live)):
+			return nil
+		}
+		live.Status.StoredVersions = []string{Storage(live)}
+		if live, err = s.crds.Update(ctx, live.Name, live, kube.Write{Subresource: "status"}); err != nil {
+			return err
+		}
+		s.saw(live)
+		slog.Info(fmt.Sprintf("All objects of CRD %s are stored as %s", live.Name, Storage(live)))
+		return nil
+	})
+}

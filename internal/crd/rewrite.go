@@ -1,0 +1,188 @@
+package crd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay/internal/finding"
+	"belay/internal/kube"
+	"belay/internal/progress"
+)
+
+// header is an object's metadata, which is all that a rewrite needs to read.
+type header = metav1.PartialObjectMetadata
+
+// rewriter stores the objects of one CRD again.
+type rewriter struct {
+	*session
+	move
+	def      *CRD
+	version  string
+	meter    *progress.Meter
+	bookmark bookmark
+
+	failed, unrepaired Tally
+	// incomplete keeps the bookmark from passing an object that failed.
+	incomplete atomic.Bool
+
+	settledMu sync.Mutex
+	// settled holds the resourceVersions, each of which names one state of one object, that need no more work.
+	settled map[string]struct{}
+}
+
+// rewrite makes two passes. The second catches objects written meanwhile, perhaps by a request that began under the old storage version.
+func (s *session) rewrite(ctx context.Context, live *CRD, m move) error {
+	w := &rewriter{session: s, move: m, def: live, version: Readable(live), bookmark: bookmarkOf(live), settled: map[string]struct{}{}}
+	if w.version == "" {
+		return errors.New("it serves no version through which its objects could be rewritten")
+	}
+	total, err := w.count(ctx)
+	if err != nil {
+		return err
+	}
+	if m.everything && total > 0 {
+		slog.Info(fmt.Sprintf("Rewriting the objects of CRD %s as %s", live.Name, Storage(live)), "objects", total)
+	}
+	w.meter = progress.Start("Objects of "+live.Name, total)
+	for _, first := range []bool{true, false} {
+		if err := s.client.Settle(ctx, func(ctx context.Context) error { return w.pass(ctx, first) }); err != nil {
+			return err
+		}
+	}
+	s.find(w.unrepaired.Findings()...)
+	if failures := w.failed.Findings(); len(failures) > 0 {
+		s.find(failures...)
+		return errors.New(summary(failures))
+	}
+	return w.bookmark.clear(ctx, s)
+}
+
+func (w *rewriter) objects(namespace string) kube.API[header] {
+	return kube.For[header](w.client, resourceOf(w.def, w.version), namespace)
+}
+
+func (w *rewriter) count(ctx context.Context) (total int64, err error) {
+	err = w.client.Settle(ctx, func(ctx context.Context) error {
+		page, err := firstPage(ctx, w.client, w.def, w.version)
+		total = int64(len(page.Items)) + *cmp.Or(page.RemainingItemCount, new(int64))
+		return err
+	})
+	return total, err
+}
+
+func (w *rewriter) pass(ctx context.Context, first bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	var inFlight sync.WaitGroup
+	listErr := w.objects("").Each(ctx, kube.Selection{}, func(object *header) error {
+		if first && w.bookmark.covers(object) && w.repaired(object) == nil {
+			w.settle(object)
+		}
+		if w.isSettled(object) || !w.everything && w.repaired(object) == nil {
+			if first {
+				w.meter.Add(1)
+			}
+			return nil
+		}
+		inFlight.Add(1)
+		err := w.spawn(ctx, group, func() error {
+			defer inFlight.Done()
+			return w.store(ctx, object, first)
+		})
+		if err != nil || !first || !w.everything || w.incomplete.Load() || !w.bookmark.due() {
+			return err
+		}
+		inFlight.Wait()
+		if w.incomplete.Load() {
+			return nil
+		}
+		return w.bookmark.save(ctx, w.session, object)
+	})
+	return cmp.Or(group.Wait(), listErr)
+}
+
+// store sends a patch that changes no value, which makes the API server encode the object afresh.
+func (w *rewriter) store(ctx context.Context, object *header, first bool) error {
+	api, listed, stale := w.objects(object.Namespace), object, false
+	err := w.client.Settle(ctx, func(ctx context.Context) (err error) {
+		if stale {
+			if object, err = api.Get(ctx, listed.Name); err != nil {
+				return err
+			}
+		}
+		stale = true
+		stored, err := w.patch(ctx, object)
+		if apierrors.IsNotFound(err) {
+			// A missing subresource answers the same, so only a read tells that the object is gone.
+			_, readErr := api.Get(ctx, listed.Name)
+			return cmp.Or(readErr, fmt.Errorf("%s exists but cannot be patched: %s", ObjectRef(w.def, listed), err))
+		}
+		if err == nil {
+			w.settle(stored)
+		}
+		return err
+	})
+	if first {
+		w.meter.Add(1)
+	}
+	switch {
+	case gone(err, listed.Name):
+		return nil
+	case err == nil:
+		if first {
+			w.note(w.def.Name, func(f *Facts) { f.Rewritten++ })
+		}
+		return nil
+	}
+	w.incomplete.Store(true)
+	if !refused(err) {
+		return err
+	}
+	w.settle(listed)
+	w.failed.Add(ObjectRef(w.def, listed), refusedRewrite(w.def, err))
+	return nil
+}
+
+// patch repairs managedFields in the same write where it can. They can only be set on the object itself, not through /status.
+func (w *rewriter) patch(ctx context.Context, object *header) (*header, error) {
+	api := w.objects(object.Namespace)
+	if entries := w.repaired(object); entries != nil {
+		stored, err := api.Patch(ctx, object.Name, types.MergePatchType, metadataPatch(object.ResourceVersion, entries), kube.Write{})
+		if !refused(err) {
+			return stored, err
+		}
+		w.unrepaired.Add(ObjectRef(w.def, object), finding.Warn(finding.ManagersStale, w.def.Name, Ref(w.def),
+			"The managedFields of these objects name a version that is going away, so server-side apply will fail on them. The repair was refused: "+refusal(err)+".",
+			"Correct the objects, then run crd-migrate with BELAY_CRDS="+w.def.Name+"."))
+		if !w.everything {
+			return object, nil
+		}
+	}
+	return api.Patch(ctx, object.Name, types.MergePatchType, []byte("{}"), kube.Write{Subresource: rewriteSubresource(w.def, w.version)})
+}
+
+func (w *rewriter) repaired(object *header) []metav1.ManagedFieldsEntry {
+	return relabelled(object.ManagedFields, w.def.Spec.Group+"/"+Storage(w.def), w.stale)
+}
+
+func (w *rewriter) settle(object *header) {
+	w.settledMu.Lock()
+	defer w.settledMu.Unlock()
+	w.settled[object.ResourceVersion] = struct{}{}
+}
+
+func (w *rewriter) isSettled(object *header) bool {
+	w.settledMu.Lock()
+	defer w.settledMu.Unlock()
+	_, settled := w.settled[object.ResourceVersion]
+	return settled
+}
