@@ -1,0 +1,125 @@
+package snapshot
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay/internal/kube"
+)
+
+// foreignPatience is short, because someone else's broken API must not hold up a backup.
+const foreignPatience = 2 * time.Second
+
+// dependant is an object of any kind, with its owners.
+type dependant struct {
+	kube.Ref
+	Resource string                  `json:"resource"`
+	UID      types.UID               `json:"uid"`
+	Owners   []metav1.OwnerReference `json:"owners"`
+}
+
+func (d dependant) resource() schema.GroupVersionResource {
+	return d.GroupVersionKind().GroupVersion().WithResource(d.Resource)
+}
+
+// eachObject visits, concurrently, the metadata of every object in the cluster whose kind is not skipped.
+// It returns the resources that it could not list.
+func eachObject(ctx context.Context, c *kube.Client, concurrency int, skip map[schema.GroupKind]bool,
+	visit func(object dependant, annotations map[string]string) error,
+) ([]string, error) {
+	groups, err := apiGroups(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	s := &search{client: c.WithPatience(min(c.Patience, foreignPatience)), skip: skip, visit: visit}
+	tasks, tasksCtx := limited(ctx, concurrency)
+	for _, group := range groups {
+		tasks.Go(func() error { return s.group(tasksCtx, group) })
+	}
+	if err := tasks.Wait(); err != nil {
+		return nil, err
+	}
+	slices.Sort(s.unchecked)
+	return s.unchecked, ctx.Err()
+}
+
+func apiGroups(ctx context.Context, c *kube.Client) ([]metav1.APIGroup, error) {
+	body, err := c.Do(ctx, kube.Request{Path: "/apis"})
+	if err != nil {
+		return nil, fmt.Errorf("listing API groups: %w", err)
+	}
+	var list metav1.APIGroupList
+	err = json.Unmarshal(body, &list)
+	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
+	return append([]metav1.APIGroup{core}, list.Groups...), err
+}
+
+type search struct {
+	client *kube.Client
+	skip   map[schema.GroupKind]bool
+	visit  func(dependant, map[string]string) error
+
+	mu        sync.Mutex
+	unchecked []string
+}
+
+func (s *search) group(ctx context.Context, group metav1.APIGroup) error {
+	// Events are many, a list of ComponentStatuses probes the control plane, and neither has owners.
+	done := map[string]bool{"events": true, "componentstatuses": true}
+	for _, version := range group.Versions {
+		resources, err := s.client.Resources(ctx, schema.GroupVersion{Group: group.Name, Version: version.Version})
+		if err != nil {
+			s.miss(path.Join(group.Name, version.Version))
+		}
+		for _, resource := range resources {
+			if done[resource.Resource] || s.skip[schema.GroupKind{Group: group.Name, Kind: resource.Kind}] {
+				continue
+			}
+			done[resource.Resource] = true
+			if err := s.list(ctx, resource); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// list returns only the visitor's errors.
+func (s *search) list(ctx context.Context, resource kube.Resource) (visitErr error) {
+	apiVersion := resource.GroupVersion().String()
+	api := kube.For[metav1.PartialObjectMetadata](s.client, resource.GroupVersionResource, "")
+	err := api.Each(ctx, kube.Selection{}, func(object *metav1.PartialObjectMetadata) error {
+		visitErr = s.visit(dependant{
+			Ref:      kube.Ref{APIVersion: apiVersion, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name},
+			Resource: resource.Resource, UID: object.UID, Owners: object.OwnerReferences,
+		}, object.Annotations)
+		return visitErr
+	})
+	// Resources that store nothing, such as TokenReviews, have no list.
+	if err != nil && visitErr == nil && !apierrors.IsMethodNotSupported(err) && !apierrors.IsNotFound(err) {
+		s.miss(resource.GroupResource().String())
+	}
+	return visitErr
+}
+
+func (s *search) miss(what string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unchecked = append(s.unchecked, what)
+}
+
+func ownersOfKinds(owners []metav1.OwnerReference, kinds map[schema.GroupKind]bool) []metav1.OwnerReference {
+	return slices.DeleteFunc(owners, func(owner metav1.OwnerReference) bool {
+		return !kinds[schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()]
+	})
+}
