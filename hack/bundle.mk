@@ -39,3 +39,5 @@ build-linux-%:
 
 have-kubectl:
 	@command -v kubectl >/dev/null || hack/tools.sh kubectl >/dev/null
+
+E2E_TOOLS += crane tekton-resolvers

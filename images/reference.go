@@ -29,8 +29,8 @@ func Repository(registry, image string, plainHTTP bool) (name.Repository, error)
 		options = append(options, name.Insecure)
 	}
 	repository, err := name.NewRepository(strings.TrimRight(strings.TrimSpace(registry), "/")+"/"+image, options...)
-	if err != nil {
-		return name.Repository{}, fmt.Errorf("REGISTRY must look like %s, without a scheme: %w", PlaceholderRegistry, err)
+	if err != nil || strings.Contains(registry, "://") {
+		return name.Repository{}, fmt.Errorf("REGISTRY must look like %s: a host without a scheme, then a path in lower case", PlaceholderRegistry)
 	}
 	return repository, nil
 }

@@ -68,16 +68,18 @@ func argoTemplate(t task) argo.Template {
 	var nodes []argo.ContainerNode
 	var previous []string
 	for _, container := range t.containers(argoInput, argoResults) {
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "results", MountPath: argoResults})
 		nodes = append(nodes, argo.ContainerNode{Container: container, Dependencies: previous})
 		previous = []string{container.Name}
 	}
 	// Only a container of this name has outputs.
 	nodes[len(nodes)-1].Name = "main"
+	results := []corev1.VolumeMount{{Name: "results", MountPath: argoResults}}
 	if len(nodes) == 1 {
 		template.Container = &nodes[0].Container
+		template.Container.VolumeMounts = append(template.Container.VolumeMounts, results...)
 	} else {
-		template.ContainerSet = &argo.ContainerSetTemplate{Containers: nodes}
+		// Argo takes a path for a volume's only if the set mounts it, and not its containers.
+		template.ContainerSet = &argo.ContainerSetTemplate{Containers: nodes, VolumeMounts: results}
 	}
 	return template
 }

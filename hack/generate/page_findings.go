@@ -6,8 +6,8 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -60,16 +60,16 @@ func (p *page) kinds(group *ast.GenDecl, area string, seen map[string]bool) erro
 	for _, spec := range group.Specs {
 		constant := spec.(*ast.ValueSpec)
 		name := constant.Names[0].Name
-		at := slices.IndexFunc(constant.Values, func(value ast.Expr) bool { _, ok := value.(*ast.BasicLit); return ok })
-		if at != 0 || constant.Doc == nil {
-			return fmt.Errorf("%s needs a literal value and a comment of its own, in a const block", name)
+		meaning := strings.TrimLeft(strings.TrimPrefix(constant.Doc.Text(), name), ": \n")
+		if meaning == "" || len(constant.Values) != 1 {
+			return fmt.Errorf("%s needs a value and a comment of its own, in a const block", name)
 		}
-		id, err := strconv.Unquote(constant.Values[0].(*ast.BasicLit).Value)
+		id, err := strconv.Unquote(types.ExprString(constant.Values[0]))
 		if err != nil || seen[id] {
 			return fmt.Errorf("%s needs a string that no other kind has", name)
 		}
 		seen[id] = true
-		p.row(code(id), capitalize(strings.TrimLeft(strings.TrimPrefix(constant.Doc.Text(), name), ": ")))
+		p.row(code(id), capitalize(meaning))
 	}
 	return nil
 }

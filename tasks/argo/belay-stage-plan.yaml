@@ -138,8 +138,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -191,8 +189,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -206,6 +202,9 @@ spec:
             type: RuntimeDefault
         dependencies:
         - detect
+      volumeMounts:
+      - name: results
+        mountPath: /results
     volumes:
     - name: tmp
       emptyDir: {}

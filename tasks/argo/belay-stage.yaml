@@ -139,8 +139,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -190,8 +188,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -239,8 +235,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -288,8 +282,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -335,8 +327,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -384,8 +374,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -433,8 +421,6 @@ spec:
         volumeMounts:
         - name: tmp
           mountPath: /tmp
-        - name: results
-          mountPath: /results
         securityContext:
           capabilities:
             drop:
@@ -448,6 +434,9 @@ spec:
             type: RuntimeDefault
         dependencies:
         - smoke-test
+      volumeMounts:
+      - name: results
+        mountPath: /results
     volumes:
     - name: tmp
       emptyDir: {}
