@@ -51,6 +51,9 @@ func WebhookDown(err error) bool {
 // Unreachable reports whether the API server gave no usable answer, as opposed to a refusal.
 func Unreachable(err error) bool { return passing(err) }
 
+// Silent reports whether the API server gave no answer at all.
+func Silent(err error) bool { return errors.As(err, &noReply{}) }
+
 func worthAnotherLook(err error) bool {
 	return passing(err) || WebhookDown(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
@@ -60,7 +63,7 @@ func passing(err error) bool {
 }
 
 func mayHaveLanded(err error) bool {
-	return errors.As(err, &noReply{}) || statusCode(err) >= http.StatusInternalServerError && !WebhookDown(err)
+	return Silent(err) || statusCode(err) >= http.StatusInternalServerError && !WebhookDown(err)
 }
 
 func statusCode(err error) int32 {

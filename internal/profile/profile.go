@@ -37,8 +37,6 @@ type Profile struct {
 	Values map[string]any `json:"values,omitempty"`
 	// Accept lists the IDs of findings that are accepted in every run.
 	Accept []string `json:"accept,omitempty"`
-	// Replace lists workloads and bindings, as Kind/name, that may be deleted and made again when an immutable field changes.
-	Replace []string `json:"replace,omitempty"`
 	// Checks prove independently that the operator works.
 	Checks []Check `json:"checks,omitempty"`
 	// Hooks are Jobs that run before and after backup, apply and rollback.

@@ -19,7 +19,7 @@ func (p *Profile) Validate() error {
 	for _, text := range []*string{&p.Release, &p.Namespace, &p.Chart, &p.Manifests, &p.Version, &p.Secret} {
 		*text = strings.TrimSpace(*text)
 	}
-	for _, list := range [][]string{p.Accept, p.Replace, p.Stops, p.Skip} {
+	for _, list := range [][]string{p.Accept, p.Stops, p.Skip} {
 		for i := range list {
 			list[i] = strings.TrimSpace(list[i])
 		}
@@ -37,11 +37,6 @@ func (p *Profile) Validate() error {
 		return errors.New("kustomize applies to manifests, and a chart is set: use values")
 	case p.Manifests != "" && len(p.Values) > 0:
 		return errors.New("values apply to a chart, and manifests are set: use kustomize")
-	}
-	for _, workload := range p.Replace {
-		if kind, name, _ := strings.Cut(workload, "/"); kind == "" || name == "" {
-			return fmt.Errorf("replace: %q is not Kind/name", workload)
-		}
 	}
 	return p.validateVersions()
 }

@@ -21,3 +21,11 @@ type Hook struct {
 	// DeletePolicies holds Helm's words: before-hook-creation, hook-succeeded, hook-failed.
 	DeletePolicies []string `json:"deletePolicies,omitempty"`
 }
+
+// Events returns the events before and after the writes of an upgrade, or of a way back.
+func Events(back bool) (before, after string) {
+	if back {
+		return PreRollback, PostRollback
+	}
+	return PreUpgrade, PostUpgrade
+}

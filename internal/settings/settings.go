@@ -21,7 +21,7 @@ type Stage struct {
 	Digest    string `env:"BELAY_DIGEST" steps:"detect" help:"Refuse a target whose bytes do not have this digest."`
 	PlainHTTP bool   `env:"BELAY_PLAIN_HTTP" steps:"detect,plan" help:"Allow a registry without TLS."`
 
-	Accept       []string `env:"BELAY_ACCEPT" steps:"detect,plan,rollback" help:"The IDs of the findings that you accept, comma-separated."`
+	Accept       []string `env:"BELAY_ACCEPT" steps:"detect,plan,crd-migrate,smoke-test,rollback" help:"The IDs of the findings that you accept, comma-separated."`
 	ApprovedPlan string   `env:"BELAY_APPROVED_PLAN" steps:"plan" help:"Refuse to go on unless the plan has this fingerprint, or is routine."`
 	PlanOnly     bool     `env:"BELAY_PLAN_ONLY" steps:"detect,plan" help:"Only plan: wait for no other run, settle none, and end after plan."`
 	ReadOnly     bool     `env:"BELAY_READ_ONLY" steps:"detect,plan" help:"Plan without write rights: skip the server-side dry runs and list them. Implies plan-only."`
@@ -39,7 +39,7 @@ type Stage struct {
 	Environment      string `env:"BELAY_ENVIRONMENT" help:"The profile's environment, whose values and checks apply."`
 	KubeconfigSecret string `env:"BELAY_KUBECONFIG_SECRET" help:"The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in."`
 	HomeNamespace    string `env:"BELAY_HOME_NAMESPACE, default=belay" engine:"-" help:"The namespace of profiles and of the Secrets that they name."`
-	RecordNamespace  string `env:"BELAY_RECORD_NAMESPACE, default=belay" engine:"-" help:"The namespace, in the upgraded cluster, of run records, Leases and backups."`
+	RecordNamespace  string `env:"BELAY_RECORD_NAMESPACE" engine:"-" help:"The namespace, in the upgraded cluster, of run records, Leases and backups. Empty: belay, or belay-readonly for a read-only plan."`
 	Results          string `env:"BELAY_RESULTS" engine:"-" help:"A folder in which to write the files state, verdict, version and digest, for an engine to show."`
 }
 

@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"belay/internal/change"
+	"belay/internal/crd"
+	"belay/internal/crdcheck"
+	"belay/internal/finding"
+	"belay/internal/kube"
+	"belay/internal/preflight"
+	"belay/internal/record"
+	"belay/internal/source"
+	"belay/internal/stage/converge"
+	"belay/internal/workload"
+)
+
+// check runs every check against the cluster, side by side.
+func (d *Draft) check(ctx context.Context) error {
+	if err := d.pairCRDs(ctx); err != nil {
+		return err
+	}
+	s := d.session
+	transition := s.Transition(d.Plan)
+	objects := &preflight.Check{Cluster: s.Cluster, Run: s.Record, Plan: d.Plan, ReadOnly: s.Settings.ReadOnly, Reshaped: d.reshaped()}
+	checks := []func(context.Context) ([]finding.Finding, error){
+		objects.Objects,
+		func(ctx context.Context) ([]finding.Finding, error) {
+			return objects.History(ctx, s.Ledger(), d.history)
+		},
+		func(ctx context.Context) ([]finding.Finding, error) {
+			return objects.Stranded(ctx, crd.Unserved(transition))
+		},
+		func(ctx context.Context) ([]finding.Finding, error) { return objects.Images(ctx, d.imageExists), nil },
+		func(ctx context.Context) ([]finding.Finding, error) {
+			return crdcheck.Check(ctx, s.Cluster, transition, crdcheck.Options{Rendered: d.Plan.To.Objects, ReadOnly: s.Settings.ReadOnly})
+		},
+		func(ctx context.Context) ([]finding.Finding, error) {
+			return workload.Assess(ctx, s.Cluster, withCRDs(&d.Plan.From), withCRDs(&d.Plan.To), s.Profile.RollingUpdate)
+		},
+		func(ctx context.Context) ([]finding.Finding, error) { return nil, converge.Observe(ctx, s, d.Plan) },
+	}
+	results := make([][]finding.Finding, len(checks))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, check := range checks {
+		group.Go(func() (err error) {
+			results[i], err = check(ctx)
+			return err
+		})
+	}
+	err := group.Wait()
+	d.note(slices.Concat(results...)...)
+	return err
+}
+
+func (d *Draft) imageExists(ctx context.Context, image string) (found, known bool) {
+	return source.ImageExists(ctx, image, d.session.Profile.PlainHTTP)
+}
+
+func withCRDs(side *record.Side) []*unstructured.Unstructured {
+	objects := slices.Clone(side.Objects)
+	for i := range side.CRDs {
+		// An API type always converts.
+		content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&side.CRDs[i])
+		objects = append(objects, &unstructured.Unstructured{Object: content})
+	}
+	return objects
+}
+
+// replacements returns the objects whose replacement the user has accepted, and that hold no data.
+func replacements(plan *record.Plan, findings []finding.Finding) []string {
+	var identities []string
+	for _, object := range plan.To.Objects {
+		ref := kube.RefOf(object)
+		accepted := func(f finding.Finding) bool {
+			return f.Accepted && f.ID == finding.ID(finding.ImmutableField, ref.String())
+		}
+		if slices.ContainsFunc(findings, accepted) && !change.HoldsData(object) {
+			identities = append(identities, ref.Identity())
+		}
+	}
+	return identities
+}

@@ -1,0 +1,99 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"belay/internal/fault"
+	"belay/internal/finding"
+	"belay/internal/kube"
+	"belay/internal/release"
+)
+
+type definition = apiextensionsv1.CustomResourceDefinition
+
+func (d *Draft) addCRD(object *unstructured.Unstructured, inManifest bool) error {
+	if object.GroupVersionKind().Version != kube.CRDs.Version {
+		d.notServed(object)
+		return nil
+	}
+	var crd definition
+	delete(object.Object, "status")
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd); err != nil {
+		return fault.BadInput("the CRD %s: %w", object.GetName(), err)
+	}
+	if crd.Namespace = ""; inManifest {
+		d.session.Record.Release.Claim(&crd)
+	}
+	d.Plan.To.CRDs = append(slices.DeleteFunc(d.Plan.To.CRDs, func(other definition) bool { return other.Name == crd.Name }), crd)
+	return nil
+}
+
+// pairCRDs reads the live CRDs, and settles which of them this run writes.
+func (d *Draft) pairCRDs(ctx context.Context) error {
+	id, shipped := d.session.Record.Release, d.Plan.To.CRDs
+	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.Plan.To.CRDNames(), d.installedCRDs))))
+	d.Plan.To.CRDs = nil
+	for _, name := range names {
+		live, err := kube.For[definition](d.session.Cluster, kube.CRDs, "").Find(ctx, name)
+		if err != nil {
+			return fmt.Errorf("reading the CRD %s: %w", name, err)
+		}
+		var target *definition
+		if at := slices.IndexFunc(shipped, func(crd definition) bool { return crd.Name == name }); at >= 0 {
+			target = &shipped[at]
+		}
+		object := "CustomResourceDefinition/" + name
+		switch {
+		case live != nil && id.Foreign(live):
+			d.leaveForeign(object, live, target)
+			continue
+		case live != nil && target == nil:
+			d.note(finding.Info(finding.LeftInPlace, object, object, object+" is not in the target. It stays, with its objects."))
+			target = live.DeepCopy()
+			target.ManagedFields = nil
+			release.Annotate(target, release.PolicyAnnotation, release.PolicyKeep)
+		}
+		if live != nil {
+			d.Plan.From.CRDs = append(d.Plan.From.CRDs, *live)
+		}
+		if target != nil {
+			d.Plan.To.CRDs = append(d.Plan.To.CRDs, *target)
+		}
+	}
+	return nil
+}
+
+func (d *Draft) leaveForeign(object string, live, target *definition) {
+	owned := fmt.Sprintf("%s belongs to release %s", object, release.Owner(live))
+	switch {
+	case target != nil && release.Owner(target) != "":
+		d.note(finding.Block(finding.OwnedByAnotherRelease, object, object, owned+", and the target has it too.",
+			"Turn this release's CRDs off in its values, or remove them from the other release first."))
+	case target != nil && !equality.Semantic.DeepEqual(live.Spec.Versions, target.Spec.Versions):
+		d.note(finding.Warn(finding.OwnedByAnotherRelease, object, object, owned+". The target ships another copy, which Belay will not write.",
+			"Check that the other release's version of the CRD suits the target."))
+	default:
+		d.note(finding.Info(finding.LeftInPlace, object, object, owned+", and is left to it."))
+	}
+}
+
+// reshaped returns the kinds whose versions or schemas change.
+func (d *Draft) reshaped() []schema.GroupKind {
+	var kinds []schema.GroupKind
+	for _, target := range d.Plan.To.CRDs {
+		if !slices.ContainsFunc(d.Plan.From.CRDs, func(live definition) bool {
+			return live.Name == target.Name && equality.Semantic.DeepEqual(live.Spec.Versions, target.Spec.Versions)
+		}) {
+			kinds = append(kinds, schema.GroupKind{Group: target.Spec.Group, Kind: target.Spec.Names.Kind})
+		}
+	}
+	return kinds
+}
