@@ -1,0 +1,53 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+)
+
+const (
+	attempts    = 4
+	firstPause  = 250 * time.Millisecond
+	longestWait = time.Minute
+)
+
+// Retry calls attempt again after a passing fault: no answer, a 5xx, or a rate limit of at most a minute.
+// An attempt that writes must look first at what the last one did.
+func Retry[T any](ctx context.Context, attempt func() (T, error)) (T, error) {
+	for made := 1; ; made++ {
+		result, err := attempt()
+		pause, again := pauseAfter(err, made)
+		if !again || made == attempts {
+			return result, err
+		}
+		if pause > 2*time.Second {
+			slog.Info("Waiting for a server's rate limit.", "wait", pause.Round(time.Second))
+		}
+		select {
+		case <-ctx.Done():
+			return result, err
+		case <-time.After(pause):
+		}
+	}
+}
+
+func pauseAfter(err error, made int) (pause time.Duration, again bool) {
+	pause = firstPause << (made - 1)
+	if refusal, ok := errors.AsType[*StatusError](err); ok {
+		passing := refusal.Limited || refusal.Status >= 500 || refusal.Status == http.StatusRequestTimeout
+		return max(pause, refusal.Wait), passing && refusal.Wait <= longestWait
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
+		return 0, false
+	}
+	// Timeouts are slow, so they get one more attempt only.
+	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() && made > 1 {
+		return 0, false
+	}
+	_, again = errors.AsType[unreachable](err)
+	return pause, again
+}
