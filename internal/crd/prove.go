@@ -20,7 +20,7 @@ import (
 	"belay/internal/kube"
 )
 
-var errLossy = errors.New("rewriting its objects would lose values")
+var errLossy = errors.New("its objects cannot be rewritten safely")
 
 // prove checks that every object, as each version that it may be stored in shows it, survives the storage version.
 func (s *session) prove(ctx context.Context, name string) error {

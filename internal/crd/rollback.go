@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"belay/internal/finding"
@@ -19,7 +20,7 @@ const lastCall = 10 * time.Second
 // are written: objects that Contract has moved go back first, while the new conversion webhook may still answer.
 func Retreat(ctx context.Context, c *kube.Client, t Transition) error {
 	_, err := run(c, t, func(s *session, routes []Route) error {
-		return each(s, existing(routes), func(r Route) error {
+		return each(s, slices.DeleteFunc(routes, func(r Route) bool { return r.From == nil }), func(r Route) error {
 			live, err := s.crds.Find(ctx, r.name())
 			if live == nil || err != nil || live.DeletionTimestamp != nil {
 				return err
@@ -73,36 +74,32 @@ func (s *session) handBack(ctx context.Context, r Route) error {
 
 // Restore makes the CRDs what they were, from any point of the transition. Call it after Retreat, once the old workloads
 // are written. CRDs that the transition added stay, and so do fields in which users have set values since.
+// A CRD that someone deleted is passed over: it comes back from the backup, with its objects.
 func Restore(ctx context.Context, c *kube.Client, t Transition) (Report, error) {
 	return run(c, t, func(s *session, routes []Route) error {
+		var mu sync.Mutex
+		var present []Route
 		moves, err := s.collect(routes, func(r Route) (*move, error) {
+			live, err := s.crds.Find(ctx, r.name())
+			if live == nil || err != nil {
+				return nil, err
+			}
 			if r.From == nil {
-				return nil, s.leave(ctx, r.name())
+				s.leave(live)
+				return nil, nil
 			}
-			if err := s.ensure(ctx, r.From); err != nil {
-				return nil, err
-			}
-			live, err := s.observe(ctx, r.name())
-			if err != nil {
-				return nil, err
-			}
+			mu.Lock()
+			defer mu.Unlock()
+			present = append(present, r)
 			return r.closingMove(live, r.From, strandsStored(live, r.From) || r.reached(live, r.Interim()) || r.reached(live, Storage(r.To))), nil
 		})
 		// A CRD that cannot go back is no reason to leave the others as they are.
 		err = errors.Join(err, s.relocate(ctx, moves))
-		return errors.Join(err, each(s, existing(routes), func(r Route) error { return s.narrow(ctx, r.From, backward) }))
+		return errors.Join(err, each(s, present, func(r Route) error { return s.narrow(ctx, r.From, backward) }))
 	})
 }
 
-func (s *session) leave(ctx context.Context, name string) error {
-	live, err := s.crds.Find(ctx, name)
-	if live != nil {
-		s.saw(live)
-		s.find(finding.Info(finding.CRDLeftInPlace, name, Ref(live), "The upgrade added this CRD. It stays, since deleting it would delete its objects."))
-	}
-	return err
-}
-
-func existing(routes []Route) []Route {
-	return slices.DeleteFunc(slices.Clone(routes), func(r Route) bool { return r.From == nil })
+func (s *session) leave(live *CRD) {
+	s.saw(live)
+	s.find(finding.Info(finding.CRDLeftInPlace, live.Name, Ref(live), "The upgrade added this CRD. It stays, since deleting it would delete its objects."))
 }
