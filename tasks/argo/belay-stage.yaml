@@ -261,6 +261,8 @@ spec:
           value: '{{inputs.parameters.release}}'
         - name: BELAY_NAMESPACE
           value: '{{inputs.parameters.namespace}}'
+        - name: BELAY_ACCEPT
+          value: '{{inputs.parameters.accept}}'
         - name: BELAY_CONCURRENCY
           value: '{{inputs.parameters.concurrency}}'
         - name: BELAY_TIMEOUT
@@ -353,6 +355,8 @@ spec:
           value: '{{inputs.parameters.release}}'
         - name: BELAY_NAMESPACE
           value: '{{inputs.parameters.namespace}}'
+        - name: BELAY_ACCEPT
+          value: '{{inputs.parameters.accept}}'
         - name: BELAY_TIMEOUT
           value: '{{inputs.parameters.timeout}}'
         - name: BELAY_SOAK

@@ -26,6 +26,9 @@ spec:
       - name: namespace
         value: ""
         description: The release's namespace.
+      - name: accept
+        value: ""
+        description: The IDs of the findings that you accept, comma-separated.
       - name: crds
         value: ""
         description: Work on these CRDs alone, with no release. Comma-separated.
@@ -81,6 +84,8 @@ spec:
         value: '{{inputs.parameters.release}}'
       - name: BELAY_NAMESPACE
         value: '{{inputs.parameters.namespace}}'
+      - name: BELAY_ACCEPT
+        value: '{{inputs.parameters.accept}}'
       - name: BELAY_CRDS
         value: '{{inputs.parameters.crds}}'
       - name: BELAY_CONCURRENCY
@@ -139,6 +144,9 @@ spec:
     - name: namespace
       value: ""
       description: The release's namespace.
+    - name: accept
+      value: ""
+      description: The IDs of the findings that you accept, comma-separated.
     - name: crds
       value: ""
       description: Work on these CRDs alone, with no release. Comma-separated.

@@ -26,6 +26,9 @@ spec:
       - name: namespace
         value: ""
         description: The release's namespace.
+      - name: accept
+        value: ""
+        description: The IDs of the findings that you accept, comma-separated.
       - name: timeout
         value: 10m
         description: The longest single wait, soak excluded.
@@ -78,6 +81,8 @@ spec:
         value: '{{inputs.parameters.release}}'
       - name: BELAY_NAMESPACE
         value: '{{inputs.parameters.namespace}}'
+      - name: BELAY_ACCEPT
+        value: '{{inputs.parameters.accept}}'
       - name: BELAY_TIMEOUT
         value: '{{inputs.parameters.timeout}}'
       - name: BELAY_SOAK
@@ -134,6 +139,9 @@ spec:
     - name: namespace
       value: ""
       description: The release's namespace.
+    - name: accept
+      value: ""
+      description: The IDs of the findings that you accept, comma-separated.
     - name: timeout
       value: 10m
       description: The longest single wait, soak excluded.

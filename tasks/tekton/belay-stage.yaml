@@ -245,6 +245,8 @@ spec:
       value: $(params.release)
     - name: BELAY_NAMESPACE
       value: $(params.namespace)
+    - name: BELAY_ACCEPT
+      value: $(params.accept)
     - name: BELAY_CONCURRENCY
       value: $(params.concurrency)
     - name: BELAY_TIMEOUT
@@ -333,6 +335,8 @@ spec:
       value: $(params.release)
     - name: BELAY_NAMESPACE
       value: $(params.namespace)
+    - name: BELAY_ACCEPT
+      value: $(params.accept)
     - name: BELAY_TIMEOUT
       value: $(params.timeout)
     - name: BELAY_SOAK

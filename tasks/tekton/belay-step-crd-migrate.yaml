@@ -31,6 +31,10 @@ spec:
     type: string
     description: The release's namespace.
     default: ""
+  - name: accept
+    type: string
+    description: The IDs of the findings that you accept, comma-separated.
+    default: ""
   - name: crds
     type: string
     description: Work on these CRDs alone, with no release. Comma-separated.
@@ -66,6 +70,8 @@ spec:
       value: $(params.release)
     - name: BELAY_NAMESPACE
       value: $(params.namespace)
+    - name: BELAY_ACCEPT
+      value: $(params.accept)
     - name: BELAY_CRDS
       value: $(params.crds)
     - name: BELAY_CONCURRENCY

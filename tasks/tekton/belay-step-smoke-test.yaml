@@ -30,6 +30,10 @@ spec:
     type: string
     description: The release's namespace.
     default: ""
+  - name: accept
+    type: string
+    description: The IDs of the findings that you accept, comma-separated.
+    default: ""
   - name: timeout
     type: string
     description: The longest single wait, soak excluded.
@@ -61,6 +65,8 @@ spec:
       value: $(params.release)
     - name: BELAY_NAMESPACE
       value: $(params.namespace)
+    - name: BELAY_ACCEPT
+      value: $(params.accept)
     - name: BELAY_TIMEOUT
       value: $(params.timeout)
     - name: BELAY_SOAK
