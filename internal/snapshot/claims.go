@@ -45,9 +45,16 @@ func below(fields *fieldpath.Set, path fieldpath.Path) *fieldpath.Set {
 	return fields
 }
 
+// mending lists the values that are owned as a whole, keep someone's edit, and only had pruned fields put back.
+type mending struct {
+	paths   []fieldpath.Path
+	editors []claim
+}
+
 // handBack gives the fields that Belay's writes took over to those who had them in the backup,
-// so that their next server-side apply meets no conflict. It reports whether it changed the object.
-func handBack(before, live *unstructured.Unstructured) (bool, error) {
+// so that their next server-side apply meets no conflict. A value that was only mended goes back to
+// whoever edited it, or the next restore would take the edit for damage. It reports whether it changed the object.
+func handBack(before, live *unstructured.Unstructured, mended mending) (bool, error) {
 	claims, taken := claimsOf(live), &fieldpath.Set{}
 	claims = slices.DeleteFunc(claims, func(c claim) bool {
 		ours := c.Manager == kube.FieldManager && c.Operation == metav1.ManagedFieldsOperationUpdate && c.APIVersion == before.GetAPIVersion()
@@ -56,8 +63,12 @@ func handBack(before, live *unstructured.Unstructured) (bool, error) {
 		}
 		return ours
 	})
+	heirs := claimsOf(before)
+	for i := range heirs {
+		heirs[i].fields = heirs[i].fields.Difference(fieldpath.NewSet(mended.paths...))
+	}
 	returned := false
-	for _, former := range claimsOf(before) {
+	for _, former := range append(heirs, mended.editors...) {
 		share := former.fields.Intersection(taken)
 		if former.APIVersion != before.GetAPIVersion() || share.Empty() {
 			continue

@@ -50,14 +50,14 @@ type evidence struct {
 }
 
 var (
-	specPath     = fieldpath.MakePathOrDie("spec")
-	statusPath   = fieldpath.MakePathOrDie("status")
-	metadataPath = fieldpath.MakePathOrDie("metadata")
+	specPath      = fieldpath.MakePathOrDie("spec")
+	statusField   = fieldpath.FieldNameElement("status")
+	metadataField = fieldpath.FieldNameElement("metadata")
 )
 
-func inStatus(path fieldpath.Path) bool { return path[0].Equals(statusPath[0]) }
+func inStatus(path fieldpath.Path) bool { return path[0].Equals(statusField) }
 
-func inSpec(path fieldpath.Path) bool { return !inStatus(path) && !path[0].Equals(metadataPath[0]) }
+func inSpec(path fieldpath.Path) bool { return !inStatus(path) && !path[0].Equals(metadataField) }
 
 func gather(before, live *unstructured.Unstructured, takenAt time.Time, operators []string) evidence {
 	e := evidence{apiVersion: before.GetAPIVersion(), specWrites: live.GetGeneration() - before.GetGeneration(), former: claimsOf(before)}

@@ -75,7 +75,7 @@ type encoder struct {
 
 // encode writes a whole backup, whose entries come from fill.
 func encode(to io.Writer, h header, fill func(*encoder) error) error {
-	compressed, err := zstd.NewWriter(to, zstd.WithEncoderConcurrency(2))
+	compressed, err := zstd.NewWriter(to, zstd.WithEncoderConcurrency(2), zstd.WithAllLitEntropyCompression(true))
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ type repair struct {
 	live     *unstructured.Unstructured
 	wrote    bool
 	restored []string
+	mended   mending
 	// left holds the paths that differ still, by verdict.
 	left map[verdict][]string
 }
@@ -70,31 +71,27 @@ func (p *repair) attempt(ctx context.Context) (err error) {
 	if p.live, err = api.Find(ctx, p.before.GetName()); err != nil || p.live == nil || p.live.GetUID() != p.before.GetUID() {
 		return err
 	}
-	wanted := p.decide()
+	m := merger{evidence: gather(p.before, p.live, p.receipt.TakenAt, p.options.OperatorManagers), restoreUndecided: p.options.RestoreUndecided, mended: p.mended}
+	wanted := m.merge(p.before, p.live, p.kind.target)
+	p.left, p.mended = m.paths, m.mended
 	if !reflect.DeepEqual(wanted.Object, p.live.Object) {
-		p.wrote, p.restored = true, append(p.restored, p.left[byUpgrade]...)
+		p.wrote, p.restored = true, append(p.restored, m.paths[byUpgrade]...)
 		if p.live, err = p.write(ctx, wanted); err != nil {
 			return err
 		}
-		if p.decide(); len(p.left[byUpgrade]) > 0 {
-			return fmt.Errorf("%w at %s", errNotKept, strings.Join(slices.Sorted(slices.Values(p.left[byUpgrade])), ", "))
+		// The reply is judged by the evidence from before the write, which has left traces of its own.
+		if m.merge(p.before, p.live, p.kind.target); len(m.paths[byUpgrade]) > 0 {
+			return fmt.Errorf("%w at %s", errNotKept, strings.Join(slices.Sorted(slices.Values(m.paths[byUpgrade])), ", "))
 		}
 	}
 	if !p.wrote {
 		return nil
 	}
-	changed, err := handBack(p.before, p.live)
+	changed, err := handBack(p.before, p.live, p.mended)
 	if changed {
 		_, err = api.Update(ctx, p.live.GetName(), p.live, kube.Write{})
 	}
 	return err
-}
-
-func (p *repair) decide() *unstructured.Unstructured {
-	m := merger{evidence: gather(p.before, p.live, p.receipt.TakenAt, p.options.OperatorManagers), restoreUndecided: p.options.RestoreUndecided}
-	wanted := m.merge(p.before, p.live, p.kind.target)
-	p.left = m.paths
-	return wanted
 }
 
 // write sends the status first, so that an operator which sees the restored spec finds the status that belongs to it.

@@ -16,6 +16,7 @@ type merger struct {
 	evidence
 	restoreUndecided bool
 	paths            map[verdict][]string
+	mended           mending
 }
 
 // merge leaves finalizers and owner references as they are live: an old one could wedge or delete the object.
@@ -60,7 +61,14 @@ func (m *merger) value(path fieldpath.Path, before, live any, s shape) any {
 	if m.restores(path, who) {
 		return before
 	}
-	return m.unprune(path, before, live, s)
+	mended := m.unprune(path, before, live, s)
+	if !reflect.DeepEqual(mended, live) {
+		m.mended.paths = append(m.mended.paths, path)
+		for _, editor := range m.owners(path) {
+			m.mended.editors = append(m.mended.editors, claim{ManagedFieldsEntry: editor.ManagedFieldsEntry, fields: fieldpath.NewSet(path)})
+		}
+	}
+	return mended
 }
 
 func (m *merger) fields(path fieldpath.Path, before, live map[string]any, s shape) map[string]any {

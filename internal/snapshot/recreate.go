@@ -212,7 +212,7 @@ func (c *recreation) complete(ctx context.Context, kind *savedKind, before *unst
 		}
 		unstructured.RemoveNestedField(live.Object, "metadata", "annotations", restoredFromAnnotation)
 		live.SetOwnerReferences(withOwners(live.GetOwnerReferences(), owners))
-		if _, err := handBack(before, live); err != nil {
+		if _, err := handBack(before, live, mending{}); err != nil {
 			return err
 		}
 		_, err = api.Update(ctx, live.GetName(), live, kube.Write{})

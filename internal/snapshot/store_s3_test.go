@@ -1,0 +1,93 @@
+package snapshot
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"belay/internal/profile"
+	"belay/internal/testcluster"
+)
+
+// startSeaweedFS runs a real S3 service on loopback, and returns its URL.
+func startSeaweedFS(t *testing.T) string {
+	dir := t.TempDir()
+	identities := filepath.Join(dir, "s3.json")
+	require.NoError(t, os.WriteFile(identities, []byte(`{"identities": [{"name": "belay", "actions": ["Admin", "Read", "Write", "List"],
+		"credentials": [{"accessKey": "belay", "secretKey": "hunter2"}]}]}`), 0o600))
+	args := []string{
+		"-logtostderr", "server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
+		"-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=64MiB", "-filer.localSocket=" + filepath.Join(dir, "filer.sock"),
+		"-s3", "-s3.config=" + identities, "-s3.port.iceberg=0", "-s3.localSocket=" + filepath.Join(dir, "s3.sock"),
+	}
+	var listeners []net.Listener
+	for _, flag := range []string{"s3.port", "s3.port.grpc", "master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc"} {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		require.NoError(t, err)
+		listeners = append(listeners, listener)
+		args = append(args, fmt.Sprintf("-%s=%d", flag, listener.Addr().(*net.TCPAddr).Port))
+	}
+	server := exec.CommandContext(t.Context(), testcluster.Tool(t, "weed"), args...)
+	server.Dir = dir
+	for _, listener := range listeners {
+		require.NoError(t, listener.Close())
+	}
+	require.NoError(t, server.Start())
+	t.Cleanup(func() { _ = server.Wait() })
+	return "http://" + listeners[0].Addr().String()
+}
+
+func TestS3(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	settings := profile.Backup{S3: profile.BackupBucket{Endpoint: startSeaweedFS(t), Bucket: "backups", Prefix: "/prod/", CredentialsSecret: "s3"}}
+	open := func(password string) Store {
+		return w.open(settings, map[string]map[string][]byte{"s3": {"AWS_ACCESS_KEY_ID": []byte("belay"), "AWS_SECRET_ACCESS_KEY": []byte(password)}})
+	}
+	w.store = open("hunter2\n")
+	s3 := w.store.medium.(bucket).client
+	w.defineOld()
+	w.createIncompressible(24)
+	w.create(w.widget("w1", "status: {id: external}"))
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		assert.NoError(c, s3.MakeBucket(t.Context(), "backups", minio.MakeBucketOptions{}))
+	}, patience, time.Second)
+	spec := Spec{Name: "run", CRDs: []string{w.crdName()}}
+
+	_, err := Take(t.Context(), w.client, open("mistyped"), spec)
+	require.ErrorContains(t, err, "signature")
+	_, err = Take(t.Context(), w.client, w.store, Spec{Name: "failing", CRDs: []string{"absent." + w.group}})
+	require.ErrorContains(t, err, "no CRD named")
+	_, err = minio.Core{Client: s3}.NewMultipartUpload(t.Context(), "backups", "prod/run"+fileSuffix, minio.PutObjectOptions{})
+	require.NoError(t, err, "leaving an upload as a killed attempt would")
+
+	receipt, err := Take(t.Context(), w.client, w.store, spec)
+	require.NoError(t, err)
+
+	assert.Equal(t, "s3://backups/prod/run.jsonl.zst.age", receipt.Location)
+	assert.Greater(t, receipt.Bytes, int64(partSize))
+	assert.True(t, receipt.Encrypted)
+	stored := map[string]int64{}
+	for object := range s3.ListObjects(t.Context(), "backups", minio.ListObjectsOptions{Recursive: true}) {
+		stored[object.Key] = object.Size
+	}
+	assert.Equal(t, map[string]int64{"prod/run.jsonl.zst.age": receipt.Bytes}, stored)
+	for upload := range s3.ListIncompleteUploads(t.Context(), "backups", "", true) {
+		assert.Fail(t, "an unfinished upload was left", "%+v", upload)
+	}
+
+	w.write("w1", "operator/status: status: {id: null}")
+	assert.Equal(t, 1, w.restore(receipt, Options{}).Restored)
+
+	require.NoError(t, Delete(t.Context(), w.store, receipt))
+	require.NoError(t, Delete(t.Context(), w.store, receipt))
+	require.ErrorIs(t, Verify(t.Context(), w.store, receipt), ErrNotFound)
+}
