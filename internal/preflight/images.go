@@ -51,7 +51,7 @@ func (c *Check) Images(ctx context.Context, exists ImageLookup) []finding.Findin
 	if from != to && len(before) > 0 && slices.Equal(slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(imagesOf(c.Plan.To.Objects)))) && pinsImage(c.Plan.To.Revision.Values, before) {
 		findings = append(findings, finding.Warn(finding.ImageUnchanged, "", c.Run.Release.String(),
 			fmt.Sprintf("The application goes from %s to %s, and every image stays as it is: %s.", from, to, listed(slices.Collect(maps.Keys(before)))),
-			"Remove the image's tag from the values, by setting it to null in the profile."))
+			"A value pins the image. In the profile's values, set it to the new tag or to the chart's default."))
 	}
 	return findings
 }

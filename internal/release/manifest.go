@@ -92,6 +92,11 @@ func (d Document) Remapped(was, now string) string {
 	if now == "" && len(d.Objects) == 1 {
 		return ""
 	}
-	named := regexp.MustCompile(`(?m)^((?:- |  )?"?apiVersion"?:\s*["']?)` + regexp.QuoteMeta(was) + `\b`)
+	// Only a List has its objects' versions below the top level.
+	indent := ""
+	if len(d.Objects) > 1 {
+		indent = `[- ]*`
+	}
+	named := regexp.MustCompile(`(?m)^(` + indent + `"?apiVersion"?:\s*["']?)` + regexp.QuoteMeta(was) + `\b`)
 	return named.ReplaceAllString(d.Text, "${1}"+cmp.Or(now, was))
 }

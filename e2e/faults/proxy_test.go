@@ -1,0 +1,95 @@
+//go:build e2e
+
+package faults
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+
+	"belay/e2e/harness"
+)
+
+// proxy stands between the steps and the API server. It logs their writes, and lets a test interfere with any request.
+type proxy struct {
+	kubeconfig string
+
+	mu        sync.Mutex
+	writes    []string
+	interfere interference
+}
+
+// interference gets each request with the number of writes that have landed so far. Calling forward sends it on.
+type interference func(w http.ResponseWriter, r *http.Request, landed int, forward func(http.ResponseWriter))
+
+func newProxy(c *harness.Case) *proxy {
+	server, err := url.Parse(c.Config.Host)
+	require.NoError(c.T, err)
+	upstream := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+	}
+	upstream.Transport, err = rest.TransportFor(c.Config)
+	require.NoError(c.T, err)
+
+	p := &proxy{}
+	upstream.ModifyResponse = func(reply *http.Response) error {
+		if isWrite(reply.Request) && reply.StatusCode < http.StatusMultipleChoices {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.writes = append(p.writes, reply.Request.Method+" "+reply.Request.URL.Path)
+		}
+		return nil
+	}
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.mu.Lock()
+		interfere, landed := p.interfere, len(p.writes)
+		p.mu.Unlock()
+		forward := func(w http.ResponseWriter) { upstream.ServeHTTP(w, r) }
+		if interfere == nil {
+			forward(w)
+		} else {
+			interfere(w, r, landed, forward)
+		}
+	}))
+	c.T.Cleanup(func() {
+		front.CloseClientConnections()
+		front.Close()
+	})
+	p.kubeconfig = c.File("kubeconfig", fmt.Sprintf(
+		"{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", front.URL))
+	return p
+}
+
+// isWrite leaves out dry runs, and the Lease's renewals, whose number depends on the clock.
+func isWrite(r *http.Request) bool {
+	renewal := r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/leases/")
+	return r.Method != http.MethodGet && r.URL.Query().Get("dryRun") == "" && !renewal
+}
+
+func (p *proxy) set(interfere interference) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.interfere = interfere
+}
+
+func (p *proxy) landed() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return append([]string(nil), p.writes...)
+}
+
+// loseReply lets a request land and breaks the connection in place of its reply.
+func loseReply(forward func(http.ResponseWriter)) {
+	forward(httptest.NewRecorder())
+	panic(http.ErrAbortHandler)
+}
