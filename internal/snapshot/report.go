@@ -36,7 +36,7 @@ var wording = map[finding.Kind]struct{ message, fix string }{
 	},
 	finding.ObjectsDeleted: {
 		"Objects have been deleted since the backup, and were not made again.",
-		"If nobody meant to delete them, roll back again and ask for them to be re-created.",
+		"If nobody meant to delete them, roll back again with BELAY_RECREATE=true.",
 	},
 	finding.OwnerGone: {
 		"Re-created objects had an owner that no longer exists. The reference was left out, so that the garbage collector does not take them.",

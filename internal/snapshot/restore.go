@@ -33,7 +33,7 @@ type Options struct {
 	Recreate bool
 	// RestoreUndecided takes the backup's value where the cluster does not show who changed it.
 	RestoreUndecided bool
-	// Target are the CRDs of the release that is being undone. They show which values it pruned or defaulted.
+	// Target are the CRDs that the upgrade wrote. They show which values it pruned or defaulted.
 	Target []*apiextensionsv1.CustomResourceDefinition
 	// OperatorManagers are the operator's field managers, beyond those that wrote an object's status since the backup.
 	OperatorManagers []string

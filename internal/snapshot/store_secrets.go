@@ -32,7 +32,7 @@ func (m secretMedium) put(ctx context.Context, name string, content io.Reader) e
 			break
 		}
 		if size += len(piece); size > m.limitMiB<<20 {
-			return fault.Blocked("it is larger than the %d MiB, compressed, that Belay keeps in Secrets: "+
+			return fault.Blocked("the backup is larger than the %d MiB, compressed, that Belay keeps in Secrets: "+
 				"set backup.s3 or backup.folder in the profile, or raise backup.maxSizeMiB", m.limitMiB)
 		}
 		pieces = append(pieces, piece)

@@ -96,15 +96,16 @@ func (c collector) collect(ctx context.Context) error {
 		return err
 	}
 
+	if len(definitions) == 0 {
+		return nil
+	}
 	meter := progress.Start("Backing up custom resources", 0)
 	group, groupCtx = limited(ctx, listConcurrency(c.spec.Concurrency))
+	group.Go(func() error { return c.dependants(groupCtx, definitions) })
 	for _, d := range definitions {
 		group.Go(func() error { return c.resources(groupCtx, d, meter) })
 	}
-	if err := group.Wait(); err != nil || c.out.counts.Resources == 0 {
-		return err
-	}
-	return c.dependants(ctx, definitions)
+	return group.Wait()
 }
 
 func (c collector) releaseObject(ctx context.Context, ref kube.Ref) error {
@@ -154,7 +155,7 @@ func (c collector) dependants(ctx context.Context, definitions []definition) err
 	for _, d := range definitions {
 		saved[d.groupKind()] = true
 	}
-	unchecked, err := eachObject(ctx, c.client, listConcurrency(c.spec.Concurrency), saved, func(object dependant, _ map[string]string) error {
+	unchecked, err := eachObject(ctx, c.client, max(1, listConcurrency(c.spec.Concurrency)-1), saved, func(object dependant, _ map[string]string) error {
 		object.Owners = ownersOfKinds(object.Owners, saved)
 		if len(object.Owners) == 0 {
 			return nil
