@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,7 +18,7 @@ import (
 )
 
 const (
-	firstPageSize = 50
+	firstPageSize = 20
 	maxPageSize   = 2000
 	pageBytes     = 8 << 20
 )
@@ -76,26 +78,25 @@ func (a API[T]) pages(ctx context.Context, s Selection, visit func(json.RawMessa
 		if err != nil {
 			return "", err
 		}
-		var page struct {
-			metav1.TypeMeta
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
+		// Finding where items begin and end is several times faster than decoding the page, and many callers only copy them.
+		page := gjson.ParseBytes(body).Map()
+		if !page["metadata"].IsObject() {
+			return "", fmt.Errorf("the reply to listing %s is not a whole list", a.resource.Resource)
 		}
-		if err := json.Unmarshal(body, &page); err != nil {
-			return "", err
-		}
-		page.Kind = strings.TrimSuffix(page.Kind, "List")
-		resourceVersion = cmp.Or(resourceVersion, page.Metadata.ResourceVersion)
-		for _, item := range page.Items {
-			if err := visit(item, page.TypeMeta); err != nil {
+		kind := metav1.TypeMeta{APIVersion: strings.Clone(page["apiVersion"].Str), Kind: strings.Clone(strings.TrimSuffix(page["kind"].Str, "List"))}
+		resourceVersion = cmp.Or(resourceVersion, strings.Clone(page["metadata"].Get("resourceVersion").Str))
+		items := page["items"].Array()
+		for _, item := range items {
+			if err := visit(json.RawMessage(item.Raw), kind); err != nil {
 				return "", err
 			}
 		}
-		if page.Metadata.Continue == "" {
+		token := page["metadata"].Get("continue").Str
+		if token == "" {
 			return resourceVersion, nil
 		}
-		query.Set("continue", page.Metadata.Continue)
-		limit = max(1, min(maxPageSize, pageBytes*max(1, len(page.Items))/len(body)))
+		query.Set("continue", strings.Clone(token))
+		limit = max(1, min(maxPageSize, pageBytes*max(1, len(items))/len(body)))
 	}
 }
 
