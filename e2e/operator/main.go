@@ -33,6 +33,7 @@ type config struct {
 	startDelay      time.Duration
 	dieAfter        time.Duration
 	drain           time.Duration
+	converts        bool
 	operand         bool
 }
 
@@ -55,6 +56,7 @@ func parseFlags() config {
 	flag.DurationVar(&c.startDelay, "start-delay", 0, "how long starting takes")
 	flag.DurationVar(&c.dieAfter, "die-after", 10*time.Second, "how long the dies-later flaw leads before it dies")
 	flag.DurationVar(&c.drain, "drain", 5*time.Second, "how long the webhooks go on answering after SIGTERM")
+	flag.BoolVar(&c.converts, "converts", true, "serve the conversion webhook")
 	flag.BoolVar(&c.operand, "operand", false, "be an operand: do nothing until stopped")
 	flag.Parse()
 	return c

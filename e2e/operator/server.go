@@ -25,7 +25,9 @@ type server struct {
 // serve returns a while after ctx ends, since a Service goes on routing to a pod that is being deleted.
 func (s *server) serve(ctx context.Context) error {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /convert", reviewer(s.convert))
+	if s.cfg.converts {
+		mux.HandleFunc("POST /convert", reviewer(s.convert))
+	}
 	mux.HandleFunc("POST "+s.cfg.admissionPath, reviewer(admit))
 	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
 		if !s.cfg.flaw.ready(s.leading.Load()) {

@@ -18,6 +18,8 @@ type Chart struct {
 	Version string
 	// AppVersion defaults to Version.
 	AppVersion string
+	// Metadata is further YAML for Chart.yaml.
+	Metadata string
 
 	// values are layers of YAML, each over the one before.
 	values []string
@@ -80,7 +82,7 @@ func (c Chart) Edit(change func(string) string) Chart {
 }
 
 func (c Chart) metadata() string {
-	return fmt.Sprintf("apiVersion: v2\nname: %s\nversion: %q\nappVersion: %q\n", c.Name, c.Version, c.App())
+	return fmt.Sprintf("apiVersion: v2\nname: %s\nversion: %q\nappVersion: %q\n%s\n", c.Name, c.Version, c.App(), c.Metadata)
 }
 
 // contents returns every file of the chart by its path.

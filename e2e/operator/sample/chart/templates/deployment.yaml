@@ -26,6 +26,7 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --group={{ .Values.group }}
             - --api-version={{ last .Values.crd.versions }}
+            - --converts={{ gt (len .Values.crd.versions) 1 }}
             - --flaw={{ .Values.flaw }}
             - --die-after={{ .Values.dieAfter }}
             - --start-delay={{ .Values.startDelay }}
