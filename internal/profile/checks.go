@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -17,7 +16,7 @@ type Check struct {
 	// Name identifies the check in results: lower-case letters, digits and dashes.
 	Name string `json:"name"`
 	// Timeout is how long the check may take to pass, such as 5m. It defaults to the run's timeout, and to 30s before the upgrade.
-	Timeout Timeout `json:"timeout,omitempty"`
+	Timeout Duration `json:"timeout,omitzero"`
 	// SkipBaseline leaves the check out before the upgrade and after a rollback, because only the new version can pass it.
 	SkipBaseline bool `json:"skipBaseline,omitempty"`
 	// Canary is an object that is created, awaited, then always removed.
@@ -92,82 +91,45 @@ type HelmTest struct {
 	Skip []string `json:"skip,omitempty"`
 }
 
-// Timeout is a duration such as 90s or 5m.
-type Timeout string
-
-// Or returns the duration, or the fallback if none is set.
-func (t Timeout) Or(fallback time.Duration) time.Duration {
-	if d, err := time.ParseDuration(string(t)); err == nil {
-		return d
-	}
-	return fallback
-}
-
-func (t Timeout) validate() error {
-	if t != "" && t.Or(0) <= 0 {
-		return fmt.Errorf("timeout %q must be a positive duration such as 90s or 5m", string(t))
-	}
-	return nil
-}
-
-// ValidateChecks refuses checks that could not be run or told apart. It does not compile their CEL.
-func ValidateChecks(checks []Check) error {
-	taken := map[string]bool{}
-	for i, check := range checks {
-		if err := errors.Join(claimName(taken, check.Name), check.Validate()); err != nil {
-			return fmt.Errorf("checks[%d]: %w", i, err)
-		}
-	}
-	return nil
-}
-
-// Validate refuses a check that could not be run.
+// Validate refuses a check with no usable name, or of no single kind.
 func (c Check) Validate() error {
 	kinds := []bool{c.Canary != nil, c.HTTP != nil, c.PromQL != nil, c.Job != nil, c.HelmTest != nil}
 	if len(slices.DeleteFunc(kinds, func(set bool) bool { return !set })) != 1 {
 		return errors.New("give exactly one of canary, http, promql, job and helmTest (written as helmTest: {})")
 	}
-	var err error
-	switch {
-	case c.Canary != nil:
-		err = c.Canary.validate()
-	case c.HTTP != nil:
-		err = c.HTTP.validate()
-	case c.PromQL != nil:
-		err = c.PromQL.validate()
-	case c.Job != nil:
-		err = c.Job.validate()
-	}
-	return errors.Join(err, c.Timeout.validate())
+	return validateLabel(c.Name)
 }
 
-func (c Canary) validate() error {
+// Validate refuses a canary that could not be created or removed. It does not compile the CEL.
+func (c Canary) Validate() error {
 	object := unstructured.Unstructured{Object: c.Object}
 	if object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName() == "" {
-		return errors.New("canary.object needs apiVersion, kind and metadata.name")
+		return errors.New("object needs apiVersion, kind and metadata.name")
 	}
 	if object.GetKind() == "CustomResourceDefinition" {
-		return errors.New("canary.object cannot be a CustomResourceDefinition, because Belay never deletes one")
+		return errors.New("object cannot be a CustomResourceDefinition, because Belay never deletes one")
 	}
 	if strings.TrimSpace(c.Until) == "" {
-		return errors.New("canary.until needs a CEL expression")
+		return errors.New("until needs a CEL expression")
 	}
 	return nil
 }
 
-func (h HTTPCheck) validate() error {
+// Validate refuses a request that could not be sent or answered.
+func (h HTTPCheck) Validate() error {
 	if h.Status != 0 && (h.Status < 200 || h.Status > 599) {
-		return fmt.Errorf("http.status %d is not a status code", h.Status)
+		return fmt.Errorf("status %d is not a status code", h.Status)
 	}
 	return h.Endpoint.validate()
 }
 
-func (p PromQLCheck) validate() error {
+// Validate refuses a query that could not be sent or pass.
+func (p PromQLCheck) Validate() error {
 	if strings.TrimSpace(p.Query) == "" {
-		return errors.New("promql.query is empty")
+		return errors.New("query is empty")
 	}
 	if p.Min != nil && p.Max != nil && *p.Min > *p.Max {
-		return errors.New("promql.min is above promql.max")
+		return errors.New("min is above max")
 	}
 	return p.Endpoint.validate()
 }
@@ -179,6 +141,11 @@ func (e Endpoint) validate() error {
 	if e.Service != nil {
 		if e.Secret != "" {
 			return errors.New("secret needs url, because the API server's proxy passes no credentials on")
+		}
+		for name := range e.Headers {
+			if lower := strings.ToLower(name); lower == "authorization" || lower == "host" || strings.HasPrefix(lower, "impersonate-") {
+				return fmt.Errorf("header %s needs url, because the API server's proxy would take it for itself", name)
+			}
 		}
 		return e.Service.validate()
 	}

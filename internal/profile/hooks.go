@@ -31,7 +31,7 @@ type Hook struct {
 	// Name identifies the hook within its phase: lower-case letters, digits and dashes.
 	Name string `json:"name"`
 	// Timeout bounds the Job, such as 30m. It defaults to the run's timeout.
-	Timeout Timeout `json:"timeout,omitempty"`
+	Timeout Duration `json:"timeout,omitzero"`
 	// Job is what runs.
 	Job Job `json:"job"`
 }
@@ -44,50 +44,51 @@ type Job struct {
 	Spec map[string]any `json:"spec"`
 }
 
-// Validate refuses hooks that could not be run or told apart.
+// Validate refuses hooks of one phase that could not be told apart.
 func (h Hooks) Validate() error {
-	return errors.Join(
-		validatePhase("beforeBackup", h.BeforeBackup), validatePhase("afterBackup", h.AfterBackup),
-		validatePhase("beforeApply", h.BeforeApply), validatePhase("afterApply", h.AfterApply),
-		validatePhase("beforeRollback", h.BeforeRollback), validatePhase("afterRollback", h.AfterRollback))
-}
-
-func validatePhase(phase string, hooks []Hook) error {
-	taken := map[string]bool{}
-	for i, hook := range hooks {
-		if err := errors.Join(claimName(taken, hook.Name), hook.Timeout.validate(), hook.Job.validate()); err != nil {
-			return fmt.Errorf("hooks.%s[%d]: %w", phase, i, err)
+	for _, phase := range [][]Hook{h.BeforeBackup, h.AfterBackup, h.BeforeApply, h.AfterApply, h.BeforeRollback, h.AfterRollback} {
+		taken := map[string]bool{}
+		for _, hook := range phase {
+			if taken[hook.Name] {
+				return fmt.Errorf("two hooks of one phase are named %q", hook.Name)
+			}
+			taken[hook.Name] = true
 		}
 	}
 	return nil
 }
 
-func claimName(taken map[string]bool, name string) error {
+// Validate refuses a hook with no usable name or no Job.
+func (h Hook) Validate() error {
+	if h.Job.Spec == nil {
+		return errors.New("job.spec is missing")
+	}
+	return validateLabel(h.Name)
+}
+
+func validateLabel(name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
 		return fmt.Errorf("name %q must be 1 to 63 lower-case letters, digits and dashes", name)
 	}
-	if taken[name] {
-		return fmt.Errorf("name %q is used twice", name)
-	}
-	taken[name] = true
 	return nil
 }
 
-func (j Job) validate() error {
+// Validate refuses a spec with a key that Jobs do not have, or with nothing to run.
+func (j Job) Validate() error {
 	var spec batchv1.JobSpec
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(j.Spec, &spec, true); err != nil {
-		return fmt.Errorf("job.spec: %w", err)
+		return fmt.Errorf("spec: %w", err)
 	}
 	pod := spec.Template.Spec
 	if len(pod.Containers) == 0 {
-		return errors.New("job.spec.template.spec.containers is empty")
+		return errors.New("spec.template.spec.containers is empty")
 	}
 	if pod.RestartPolicy == corev1.RestartPolicyAlways {
-		return errors.New("job.spec.template.spec.restartPolicy must be Never or OnFailure")
+		return errors.New("spec.template.spec.restartPolicy must be Never or OnFailure")
 	}
 	for i, container := range pod.Containers {
 		if container.Name == "" || container.Image == "" {
-			return fmt.Errorf("job.spec.template.spec.containers[%d] needs a name and an image", i)
+			return fmt.Errorf("spec.template.spec.containers[%d] needs a name and an image", i)
 		}
 	}
 	return nil

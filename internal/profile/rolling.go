@@ -40,11 +40,11 @@ func (r RollingUpdate) Validate() error {
 	case err != nil:
 		return err
 	case surge == 0 && unavailable == 0:
-		return errors.New("rollingUpdate: maxSurge and maxUnavailable cannot both be 0, or no pod could be replaced")
+		return errors.New("maxSurge and maxUnavailable cannot both be 0, or no pod could be replaced")
 	case unavailable > 100 && r.MaxUnavailable.Type == intstr.String:
-		return errors.New("rollingUpdate.maxUnavailable cannot be over 100%")
+		return errors.New("maxUnavailable cannot be over 100%")
 	case r.MinReady < 0 || r.Crashes < 0 || r.CrashingPods < 0:
-		return errors.New("rollingUpdate: minReady, crashes and crashingPods cannot be negative")
+		return errors.New("minReady, crashes and crashingPods cannot be negative")
 	}
 	return nil
 }
@@ -56,7 +56,7 @@ func ofHundred(key string, amount *intstr.IntOrString) (int, error) {
 	}
 	pods, err := intstr.GetScaledValueFromIntOrPercent(amount, 100, true)
 	if err != nil || pods < 0 {
-		return 0, fmt.Errorf("rollingUpdate.%s is %q: use a number such as 1, or a percentage such as 25%%", key, amount.String())
+		return 0, fmt.Errorf("%s is %q: use a number such as 1, or a percentage such as 25%%", key, amount.String())
 	}
 	return pods, nil
 }

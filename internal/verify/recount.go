@@ -1,0 +1,110 @@
+package verify
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay/internal/finding"
+	"belay/internal/workload"
+)
+
+// recount compares the custom resources and operands of now with the census. It does no I/O.
+type recount struct {
+	baseline Baseline
+	// strangers are the custom resources whose operands are not judged: new, edited, terminating, or canaries.
+	strangers map[types.UID]bool
+	// turned holds a finding for each CRD.
+	turned                     map[string]*finding.Finding
+	edited, unready, restarted finding.Finding
+	healthy, operands, starts  int
+}
+
+func newRecount(b Baseline) *recount {
+	return &recount{baseline: b, strangers: map[types.UID]bool{}, turned: map[string]*finding.Finding{}}
+}
+
+func (r *recount) addResource(d crd, resource *customResource) {
+	census := r.baseline.Census
+	if resource.CreationTimestamp.After(census.Newest) || resource.DeletionTimestamp != nil || resource.Labels[canaryLabel] != "" {
+		r.strangers[resource.UID] = true
+		return
+	}
+	edited := editedSince(resource, r.baseline.Taken)
+	if edited {
+		r.strangers[resource.UID] = true
+	}
+	state, sign := healthOf(resource)
+	if state == healthy {
+		r.healthy++
+	}
+	if state != unhealthy || !slices.Contains(census.Watched, d.name()) || census.Excused.has(string(resource.UID)) {
+		return
+	}
+	example := path.Join(d.Spec.Names.Kind, resource.Namespace, resource.Name) + ": " + sign
+	if edited {
+		r.edited.Touches(example)
+		return
+	}
+	if r.turned[d.name()] == nil {
+		r.turned[d.name()] = &finding.Finding{}
+	}
+	r.turned[d.name()].Touches(example)
+}
+
+// addOperand comes after every addResource.
+func (r *recount) addOperand(operand *workload.Operand) {
+	if r.strangers[operand.Owner] {
+		return
+	}
+	r.operands++
+	if !operand.Ready && !r.baseline.Census.Excused.has(operand.Ref.Identity()) {
+		r.unready.Touches(operand.Ref.String())
+	}
+	if starts := len(slices.DeleteFunc(slices.Clone(operand.Starts), func(start time.Time) bool { return !start.After(r.baseline.Census.LastStart) })); starts > 0 {
+		r.starts += starts
+		r.restarted.Touches(operand.Ref.String())
+	}
+}
+
+func (r *recount) findings() []finding.Finding {
+	var found []finding.Finding
+	add := func(tally, f finding.Finding) {
+		if tally.Count > 0 {
+			slices.Sort(tally.Examples)
+			f.Count, f.Examples = tally.Count, tally.Examples
+			f.Message += ", such as " + tally.Examples[0]
+			found = append(found, f)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.turned)) {
+		add(*r.turned[name], finding.Block(finding.TurnedUnhealthy, name, name,
+			fmt.Sprintf("%d of its objects were healthy before the upgrade and are not now", r.turned[name].Count), "Read their conditions and the operator's log."))
+	}
+	add(r.edited, finding.Warn(finding.TurnedUnhealthy, "edited", "custom resources",
+		fmt.Sprintf("%d turned unhealthy, and someone edited them during the run", r.edited.Count), "Find out whether the edit or the upgrade is the cause."))
+	add(r.unready, finding.Block(finding.OperandsUnready, "", "operands",
+		fmt.Sprintf("%d are not ready, and were before the upgrade", r.unready.Count), "Look at their pods. If they only roll slowly, raise the timeout."))
+	add(r.restarted, finding.Info(finding.OperandsRestarted, "", "operands",
+		fmt.Sprintf("%d pods of %d operands started or restarted during the run", r.starts, r.restarted.Count)))
+	if census := r.baseline.Census; census.Unhealthy+census.Unready > 0 {
+		found = append(found, finding.Warn(finding.ExistingFault, "health", "custom resources",
+			fmt.Sprintf("before the upgrade, %d custom resources were unhealthy and %d operands were not ready", census.Unhealthy, census.Unready),
+			"Look at them. The upgrade did not cause this."))
+	}
+	return found
+}
+
+func (r *recount) evidence() (lines []string) {
+	if len(r.baseline.Census.Watched) > 0 && len(r.turned) == 0 && r.edited.Count == 0 {
+		lines = append(lines, fmt.Sprintf("no custom resource has turned unhealthy, and %d are healthy", r.healthy))
+	}
+	if r.operands > 0 && r.unready.Count == 0 {
+		lines = append(lines, fmt.Sprintf("none of %d operands has turned unready", r.operands))
+	}
+	return lines
+}

@@ -1,0 +1,83 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"belay/internal/kube"
+)
+
+var configurationKinds = map[string]schema.GroupVersionResource{
+	"ValidatingWebhookConfiguration": kube.ValidatingWebhooks,
+	"MutatingWebhookConfiguration":   kube.MutatingWebhooks,
+}
+
+// Webhook is an admission webhook of either kind. The validating kind has all the fields that the two share.
+type Webhook struct {
+	admissionv1.ValidatingWebhook
+	Configuration kube.Ref
+}
+
+// Service names the Service that the webhook calls. It is empty for a URL.
+func (w Webhook) Service() kube.Ref {
+	if service := w.ClientConfig.Service; service != nil {
+		return ServiceRef(service.Namespace, service.Name)
+	}
+	return kube.Ref{}
+}
+
+// FailsClosed reports whether requests are refused while the webhook is down.
+func (w Webhook) FailsClosed() bool {
+	return w.FailurePolicy == nil || *w.FailurePolicy == admissionv1.Fail
+}
+
+// ServiceRef names a Service.
+func ServiceRef(namespace, name string) kube.Ref {
+	return kube.Ref{APIVersion: "v1", Kind: "Service", Namespace: namespace, Name: name}
+}
+
+type configuration struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Webhooks          []admissionv1.ValidatingWebhook `json:"webhooks"`
+}
+
+// Webhooks returns every admission webhook of the cluster, since operators also register theirs at run time.
+func Webhooks(ctx context.Context, c *kube.Client) ([]Webhook, error) {
+	var all []Webhook
+	for kind, resource := range configurationKinds {
+		configurations, err := kube.For[configuration](c, resource, "").List(ctx, kube.Selection{})
+		if err != nil {
+			return nil, fmt.Errorf("listing %s: %w", resource.Resource, err)
+		}
+		all = append(all, flatten(kind, configurations)...)
+	}
+	return all, nil
+}
+
+func webhooksIn(objects []*unstructured.Unstructured) ([]Webhook, error) {
+	var all []Webhook
+	for kind := range configurationKinds {
+		configurations, err := decodeAll[configuration](objects, admissionv1.GroupName, kind)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, flatten(kind, configurations)...)
+	}
+	return all, nil
+}
+
+func flatten(kind string, configurations []*configuration) []Webhook {
+	var all []Webhook
+	for _, configuration := range configurations {
+		ref := kube.Ref{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: kind, Name: configuration.Name}
+		for _, webhook := range configuration.Webhooks {
+			all = append(all, Webhook{ValidatingWebhook: webhook, Configuration: ref})
+		}
+	}
+	return all
+}
