@@ -57,7 +57,7 @@ type NotedPod struct {
 	Restarts int32     `json:"restarts,omitempty"`
 }
 
-// Observe is the part of Survey that writes nothing: all but the profile's checks.
+// Observe takes the baseline, all but the profile's checks. It writes nothing, so call it before the run's first write.
 // It refuses, as bad input, a canary whose name is taken and a credential Secret that is missing.
 func Observe(ctx context.Context, c *kube.Client, s Subject) (Baseline, error) {
 	b := Baseline{Taken: time.Now()}
@@ -101,13 +101,18 @@ func Observe(ctx context.Context, c *kube.Client, s Subject) (Baseline, error) {
 	return b, err
 }
 
-// Survey takes the baseline, and runs the profile's checks on the installed version. A check that fails is only noted.
-// Canaries that pass stay in place, so that Prove can see the new version remove what the old one made.
+// Survey is Observe, then Rehearse.
 func Survey(ctx context.Context, c *kube.Client, s Subject) (Baseline, error) {
 	b, err := Observe(ctx, c, s)
 	if err != nil {
 		return b, err
 	}
+	return Rehearse(ctx, c, s, b)
+}
+
+// Rehearse runs the profile's checks on the installed version, and adds their results to the baseline. A check that
+// fails is only noted. Canaries that pass stay in place, so that Prove sees the new version remove what the old one made.
+func Rehearse(ctx context.Context, c *kube.Client, s Subject, b Baseline) (Baseline, error) {
 	checks := slices.DeleteFunc(slices.Clone(s.Checks), func(check profile.Check) bool { return check.SkipBaseline })
 	results, refusals := make([]Result, len(checks)), make([]error, len(checks))
 	var running sync.WaitGroup
