@@ -33,7 +33,7 @@ demo: ## Show a good upgrade, and a broken one that is rolled back (ENGINE=tekto
 	@hack/demo.sh '$(ENGINE)'
 
 test: ## Run the unit tests and those against a real API server; needs no root
-	@hack/tools.sh etcd kube-apiserver kube-controller-manager kubectl helm3 helm4 >/dev/null
+	@hack/tools.sh kube-apiserver kube-controller-manager kubectl helm3 helm4 etcd >/dev/null
 	$(if $(BELAY_TEST_KUBECONFIG),,go run ./hack/testcluster) go test -vet=off -timeout 30m $(TEST_FLAGS) $(TEST_PACKAGES)
 
 e2e: e2e-tools build ## Run the tests that need pods or engines in the sandbox; of long tables, a seeded sample

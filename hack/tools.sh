@@ -91,7 +91,8 @@ prepare() {
   local project source
   need go
   cp "$pins/$1"/go.{mod,sum} "$2" && cd "$2" || return
-  read -r project source < <(go list -find -f '{{.Module.Path}} {{.Module.Dir}}' tool) || return
+  echo "Downloading the source of $1."
+  read -r project source < <(quiet_go list -find -f '{{.Module.Path}} {{.Module.Dir}}' tool) || return
   rm -rf source && cp -r --no-preserve=mode "$source" source || return
   if [[ $1 == argo ]]; then
     # A module archive holds neither symbolic links nor the built web pages, and Argo compiles in both.
@@ -104,9 +105,11 @@ prepare() {
 compile() {
   need go
   echo "Building $3. The first build takes minutes; later runs find it in $cache."
-  CGO_ENABLED=0 go build -C "$1" -buildvcs=false -ldflags='-s -w' -o "$2.partial" "$3" 2>&1 | sed '/^go: downloading/d' &&
-    mv "$1/$2.partial" "$1/$2"
+  CGO_ENABLED=0 quiet_go build -C "$1" -buildvcs=false -ldflags='-s -w' -o "$2.partial" "$3" && mv "$1/$2.partial" "$1/$2"
 }
+
+# quiet_go is go without a line for each of some hundred downloads.
+quiet_go() { { go "$@" 2>&1 >&3 | sed '/^go: downloading/d' >&2; } 3>&1; }
 
 mkdir -p "$cache"/{bin,conda,go}
 for tool; do install_tool "$tool"; done

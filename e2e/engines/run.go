@@ -5,7 +5,6 @@ package engines
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"os/exec"
 	"slices"
@@ -34,8 +33,10 @@ type Engine struct {
 	start func(pipeline string) []string
 	// kind is that of a run, and podLabel gives a pod its run's name.
 	kind, podLabel string
+	// finished is the condition that kubectl waits for.
+	finished string
 	// These are gjson paths in a run. The last leads to a list of names and values.
-	finishedAt, succeeded, reason, results string
+	succeeded, reason, results string
 }
 
 // The engines.
@@ -45,7 +46,7 @@ var (
 		start: func(pipeline string) []string {
 			return []string{"pipeline", "start", pipeline, "--serviceaccount=belay", "--use-param-defaults", "--output=json"}
 		},
-		finishedAt: "status.completionTime", succeeded: `status.conditions.#(status=="True")`,
+		finished: "{.status.completionTime}", succeeded: `status.conditions.#(status=="True")`,
 		reason: "status.conditions.0.reason", results: "status.results",
 	}
 	Argo = Engine{
@@ -53,7 +54,7 @@ var (
 		start: func(pipeline string) []string {
 			return []string{"submit", "--from=workflowtemplate/" + pipeline, "--output=json"}
 		},
-		finishedAt: "status.finishedAt", succeeded: `[status.phase].#(=="Succeeded")`,
+		finished: `{.metadata.labels.workflows\.argoproj\.io/completed}=true`, succeeded: `[status.phase].#(=="Succeeded")`,
 		reason: "status.message", results: "status.outputs.parameters",
 	}
 )
@@ -135,13 +136,12 @@ type Outcome struct {
 func (r *Run) Wait() Outcome {
 	t := r.c.T
 	t.Helper()
-	condition := fmt.Sprintf("--for=jsonpath={.%s}", r.engine.finishedAt)
-	run := gjson.Parse(command(r.c, "kubectl", "wait", r.engine.kind+"/"+r.Name, condition, "--timeout="+runPatience.String(), "--output=json"))
+	run := gjson.Parse(command(r.c, "kubectl", "wait", r.engine.kind+"/"+r.Name, "--for=jsonpath="+r.engine.finished, "--timeout="+runPatience.String(), "--output=json"))
 	outcome := Outcome{Succeeded: run.Get(r.engine.succeeded).Exists(), Reason: run.Get(r.engine.reason).String(), Results: map[string]string{}}
 	for _, result := range run.Get(r.engine.results).Array() {
 		outcome.Results[result.Get("name").String()] = result.Get("value").String()
 	}
-	t.Logf("%s took %s: %+v", r.Name, run.Get(r.engine.finishedAt).Time().Sub(run.Get("metadata.creationTimestamp").Time()).Round(time.Second), outcome)
+	t.Logf("%s took %s: %+v", r.Name, time.Since(run.Get("metadata.creationTimestamp").Time()).Round(time.Second), outcome)
 	return outcome
 }
 

@@ -95,7 +95,8 @@ func upgradeTriggers(t *testing.T, engine Engine, install packaging) {
 	makeRoom(c, next)
 
 	params := install(c, old, next)
-	c.Kubectl("--namespace", triggersNamespace, "wait", "--for=condition=Available", "deployment", "--all", "--timeout="+harness.Patience.String())
+	// Until the webhook has filled in its rules, a listener would be stored without the defaults that it needs.
+	c.Kubectl("wait", "--for=jsonpath={.webhooks[0].rules}", "mutatingwebhookconfiguration/webhook.triggers.tekton.dev", "--timeout="+harness.Patience.String())
 	applyOnceServed(c, listenerManifests)
 	before := awaitListener(c, oldTriggers, "before")
 

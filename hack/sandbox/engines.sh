@@ -60,7 +60,8 @@ install_triggers() {
   local release
   release=$(triggers_release v0.37.0)
   # The interceptors can be created only once their CRD is served and its webhook answers.
-  for _ in {1..60}; do apply <<<"$release" 2>/dev/null && return || sleep 2; done
+  apply <<<"${release%%apiVersion: triggers.tekton.dev/*}"
+  run kubectl wait --for='jsonpath={.webhooks[0].rules}' mutatingwebhookconfiguration/webhook.triggers.tekton.dev --timeout=600s >/dev/null
   apply <<<"$release"
 }
 

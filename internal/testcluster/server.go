@@ -42,7 +42,7 @@ type Server struct {
 
 // Start starts a cluster, and returns once its controllers are at work. Tests use Shared or Private instead.
 func Start(ctx context.Context) (*Server, error) {
-	tools, err := Tools(ctx, etcd, apiServer, controllerManager)
+	tools, err := Tools(ctx, apiServer, controllerManager, etcd)
 	if err != nil {
 		return nil, err
 	}
