@@ -133,12 +133,14 @@ func (r *Record) Reached(state State) bool {
 	return slices.ContainsFunc(r.Ladder, func(rung Rung) bool { return rung.State == state })
 }
 
-// Evidence returns what showed a state.
-func (r *Record) Evidence(state State) []string {
-	if at := slices.IndexFunc(r.Ladder, func(rung Rung) bool { return rung.State == state }); at >= 0 {
-		return slices.Clone(r.Ladder[at].Evidence)
+// Corroborate adds evidence to the present state, which keeps its time.
+func (r *Record) Corroborate(evidence []string) {
+	rung := &r.Ladder[slices.IndexFunc(r.Ladder, func(rung Rung) bool { return rung.State == r.State })]
+	for _, line := range evidence {
+		if !slices.Contains(rung.Evidence, line) {
+			rung.Evidence = append(rung.Evidence, line)
+		}
 	}
-	return nil
 }
 
 // Highest returns the top rung of the ladder that the run has reached.

@@ -46,7 +46,11 @@ func Survey(ctx context.Context, s *stage.Session, plan *record.Plan) error {
 	if surveyed.In(s.Record) {
 		return nil
 	}
-	baseline, err := verify.Survey(ctx, s.Cluster, subject(s, &plan.From))
+	before, err := observed.Get(ctx, s.Records, s.Record)
+	if err != nil {
+		return err
+	}
+	baseline, err := verify.Rehearse(ctx, s.Cluster, subject(s, &plan.From), *before)
 	if err != nil {
 		return err
 	}

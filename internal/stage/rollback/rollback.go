@@ -178,8 +178,10 @@ func (w wayBack) objects(ctx context.Context, set *change.Set) error {
 	if err := hook.RunChartHooks(ctx, s.Cluster, s, s.Record.Run, release.PreRollback, from.Hooks, s.Settings.Timeout); err != nil {
 		return err
 	}
-	if err := outlastingPolicies(ctx, func() error { return crd.Retreat(ctx, s.Cluster, transition) }); err != nil {
-		return err
+	// Even if the CRDs cannot go back, the old workloads are better than broken ones.
+	retreat := outlastingPolicies(ctx, func() error { return crd.Retreat(ctx, s.Cluster, transition) })
+	if errors.Is(retreat, kube.ErrOutcomeUnknown) {
+		return retreat
 	}
 	var restored crd.Report
 	_, err := converge.Move{
@@ -193,7 +195,7 @@ func (w wayBack) objects(ctx context.Context, set *change.Set) error {
 		},
 	}.Do(ctx, s)
 	s.ReportCRDs(restored)
-	if err == nil {
+	if err = errors.Join(retreat, err); err == nil {
 		err = converge.Sweep(ctx, s, set, change.Passive)
 	}
 	if err != nil {

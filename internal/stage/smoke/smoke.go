@@ -31,5 +31,6 @@ func Act(ctx context.Context, s *stage.Session) error {
 	if report.Verified {
 		return s.Reach(ctx, record.ServiceVerified, report.Evidence...)
 	}
-	return s.Reach(ctx, record.Converged, append(s.Record.Evidence(record.Converged), report.Evidence...)...)
+	s.Record.Corroborate(s.Result.Secrets.Lines(report.Evidence))
+	return nil
 }

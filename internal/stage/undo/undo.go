@@ -35,7 +35,7 @@ func Run(ctx context.Context, values settings.Stage, result *stage.Result) error
 	}
 	if subject == nil {
 		slog.Info(fmt.Sprintf("Run %s has no record, so it changed nothing: there is nothing to roll back", s.Settings.Run))
-		result.State = record.UpToDate
+		result.State = record.Failed
 		return nil
 	}
 	s.Record = subject
