@@ -1,8 +1,8 @@
 package images_test
 
 import (
-	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,13 +14,11 @@ import (
 )
 
 func TestEveryBinaryIsADeclaredStep(t *testing.T) {
-	entries, err := os.ReadDir("../steps")
+	mains, err := filepath.Glob("../steps/*/main.go")
 	require.NoError(t, err)
 	var folders, declared []string
-	for _, entry := range entries {
-		if entry.IsDir() {
-			folders = append(folders, entry.Name())
-		}
+	for _, main := range mains {
+		folders = append(folders, filepath.Base(filepath.Dir(main)))
 	}
 	for _, step := range settings.Steps() {
 		declared = append(declared, step.Name)
