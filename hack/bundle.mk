@@ -6,6 +6,8 @@ PLAIN_HTTP ?= false
 BINARIES = $(if $(filter linux-$(ARCH),$(HOST_PLATFORM)),bin,bin/linux-$(ARCH))
 ENGINE_CRD_tekton := pipelines.tekton.dev
 ENGINE_CRD_argo := workflowtemplates.argoproj.io
+# With TRIGGERS=true, a schedule and a webhook start rollouts by themselves.
+INSTALLED = pipelines/$(ENGINE) $(if $(filter true,$(TRIGGERS)),pipelines/$(ENGINE)/triggers)
 KUBECTL = kubectl $(if $(CONTEXT),--context='$(CONTEXT)')
 
 ARCHES ?= amd64 arm64
@@ -27,7 +29,7 @@ install: have-kubectl ## Build, push and install (ENGINE=tekton|argo REGISTRY=ho
 	$(if $(CONTEXT)$(KUBECONFIG),,$(error Name the cluster, with CONTEXT=name or KUBECONFIG=file))
 	@$(KUBECTL) get crd $(ENGINE_CRD_$(ENGINE)) >/dev/null || { echo 'The cluster must be reachable, and have $(ENGINE) installed.' >&2; exit 1; }
 	@$(MAKE) $(if $(filter bin,$(BINARIES)),build,build-linux-$(ARCH))
-	@pinned=$$(kubectl kustomize pipelines/$(ENGINE) | \
+	@pinned=$$(for folder in $(INSTALLED); do echo ---; kubectl kustomize $$folder; done | \
 		go run ./images/publish -registry='$(REGISTRY)' -plain-http='$(PLAIN_HTTP)' -version='$(VERSION)' -binaries='$(BINARIES)'); \
 		$(KUBECTL) apply --server-side --force-conflicts -f - <<<"$$pinned"
 

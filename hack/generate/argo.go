@@ -54,11 +54,16 @@ func argoArguments(offered []settings.Setting) argo.Arguments {
 // argoTemplate holds all that its pod needs, since a templateRef takes nothing else from the WorkflowTemplate.
 func argoTemplate(t task) argo.Template {
 	template := argo.Template{
-		Name:                  t.name,
-		Inputs:                argo.Inputs{Parameters: argoArguments(t.parameters()).Parameters},
-		Volumes:               []corev1.Volume{emptyDir("tmp"), emptyDir("results")},
-		ActiveDeadlineSeconds: new(intstr.FromInt(int(t.limit.Seconds()))),
-		PodSpecPatch:          restrictedExecutor(),
+		Name:         t.name,
+		Inputs:       argo.Inputs{Parameters: argoArguments(t.parameters()).Parameters},
+		Volumes:      []corev1.Volume{emptyDir("tmp"), emptyDir("results")},
+		PodSpecPatch: restrictedExecutor(),
+	}
+	if t.limit > 0 {
+		template.ActiveDeadlineSeconds = new(intstr.FromInt(int(t.limit.Seconds())))
+	}
+	if t.resumes {
+		template.RetryStrategy = argoResumption()
 	}
 	for _, r := range t.results {
 		from := &argo.ValueFrom{Path: path.Join(argoResults, r.name), Default: argo.AnyStringPtr("")}

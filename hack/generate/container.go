@@ -15,6 +15,17 @@ const (
 	podMebibytes = 280
 )
 
+// podFields are the settings that a pod knows of itself. The other engine's label reads as empty.
+var podFields = map[string]string{
+	"BELAY_HOME_NAMESPACE": "metadata.namespace",
+	"BELAY_PIPELINERUN":    "metadata.labels['tekton.dev/pipelineRun']",
+	"BELAY_WORKFLOW":       "metadata.labels['workflows.argoproj.io/workflow']",
+}
+
+func podField(path string) *corev1.EnvVarSource {
+	return &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}
+}
+
 // containers returns one for each step. The function spells a reference to a parameter in the engine's way.
 func (t task) containers(reference func(parameter string) string, resultsFolder string) []corev1.Container {
 	share := int64(len(t.steps))
@@ -44,8 +55,8 @@ func (t task) environment(step settings.Step, reference func(parameter string) s
 		variable := corev1.EnvVar{Name: setting.Variable}
 		value, fixed := t.fixed[setting.Parameter]
 		switch {
-		case setting.Variable == "BELAY_HOME_NAMESPACE":
-			variable.ValueFrom = &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}
+		case podFields[setting.Variable] != "":
+			variable.ValueFrom = podField(podFields[setting.Variable])
 		case setting.Variable == "BELAY_RESULTS":
 			variable.Value = resultsFolder
 		case setting.Parameter == "", fixed && value == "":

@@ -38,7 +38,7 @@ func run(check bool) error {
 
 // manifests lists every file under tasks/ and pipelines/, but for the kustomizations, which follow from it.
 func manifests() []manifest {
-	return slices.Concat(tektonManifests(), argoManifests(), accountManifests())
+	return slices.Concat(tektonManifests(), argoManifests(), accountManifests(), approvalManifests(), triggerManifests())
 }
 
 func render(root string) (tree, error) {

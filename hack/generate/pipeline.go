@@ -3,6 +3,7 @@ package main
 import (
 	"slices"
 
+	"belay/internal/rollout/launch"
 	"belay/internal/settings"
 )
 
@@ -44,6 +45,11 @@ func pipelines() []pipeline {
 		summary:  "Undo an earlier run, by default the release's last, and prove that the old operator works again.",
 		main:     rollback,
 		defaults: map[string]string{"undo": "last"},
+	}, {
+		name:    launch.RolloutPipeline,
+		title:   "Roll out operators",
+		summary: "Carry operators through all their hops and environments, in the order of their dependencies, with gates between environments.",
+		main:    stepTask(settings.Rollout),
 	}}
 }
 

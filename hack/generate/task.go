@@ -22,8 +22,10 @@ type task struct {
 	// continuesRun says that it works on the record that an earlier task opened.
 	continuesRun bool
 	results      []result
-	// limit ends a pod that hangs. Steps have shorter deadlines of their own.
+	// limit ends a pod that hangs. Steps have shorter deadlines of their own. Zero is no limit.
 	limit time.Duration
+	// resumes says that a new pod can take over from one that was lost.
+	resumes bool
 }
 
 // result is a file in BELAY_RESULTS.
@@ -69,6 +71,9 @@ func stepTask(step settings.Step) task {
 	switch step {
 	case settings.Plan, settings.Apply, settings.SmokeTest, settings.Promote:
 		t.continuesRun = true
+	case settings.Rollout:
+		// It may wait for days, for a person or a window.
+		t.limit, t.resumes = 0, true
 	case settings.Rollback:
 		t.continuesRun, t.limit = true, 2*time.Hour
 		// Its own name keeps it from hiding why the stage failed.

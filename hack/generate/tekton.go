@@ -91,6 +91,9 @@ func tektonPipeline(p pipeline) *tekton.Pipeline {
 
 func tektonCall(p pipeline, t task) tekton.PipelineTask {
 	call := tekton.PipelineTask{Name: t.name, TaskRef: &tekton.TaskRef{Name: t.objectName}, Timeout: &metav1.Duration{Duration: t.limit}}
+	if t.resumes {
+		call.Retries = tektonResumptions
+	}
 	for _, setting := range t.parameters() {
 		call.Params = append(call.Params, tekton.Param{Name: setting.Parameter, Value: *tekton.NewStructuredValues(p.argument(setting, tektonReference))})
 	}

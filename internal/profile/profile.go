@@ -43,8 +43,16 @@ type Profile struct {
 	Hooks Hooks `json:"hooks,omitzero"`
 	// RollingUpdate sets how the operator's workloads roll.
 	RollingUpdate RollingUpdate `json:"rollingUpdate,omitzero"`
-	// GitOps names the file in a Git repository that holds the version, where Flux or Argo CD owns the release.
+	// Environments are upgraded in this order by a rollout. With none, it upgrades the cluster that Belay runs in.
+	Environments []Environment `json:"environments,omitempty"`
+	// Dependencies are the operators that this one needs.
+	Dependencies []Dependency `json:"dependencies,omitempty"`
+	// Manual keeps schedules and events from upgrading this operator.
+	Manual bool `json:"manual,omitempty"`
+	// GitOps names the file in a Git repository that holds the version, where Flux or Argo CD owns the last environment's release.
 	GitOps GitOps `json:"gitops,omitzero"`
+	// Agent sets how risky upgrades are reviewed, and what follows a failed one.
+	Agent Agent `json:"agent,omitzero"`
 	// Backup sets where backups go and how many are kept.
 	Backup Backup `json:"backup,omitzero"`
 }

@@ -38,7 +38,7 @@ func (p *Profile) Validate() error {
 	case p.Manifests != "" && len(p.Values) > 0:
 		return errors.New("values apply to a chart, and manifests are set: use kustomize")
 	}
-	return p.validateVersions()
+	return errors.Join(p.validateVersions(), p.validateEnvironments())
 }
 
 func (p *Profile) validateVersions() error {

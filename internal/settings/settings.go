@@ -38,6 +38,7 @@ type Stage struct {
 
 	Environment      string `env:"BELAY_ENVIRONMENT" help:"The profile's environment, whose values and checks apply."`
 	KubeconfigSecret string `env:"BELAY_KUBECONFIG_SECRET" help:"The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in."`
+	ValuesSecret     string `env:"BELAY_VALUES_SECRET" help:"A Secret whose values.yaml key lies over the profile's values."`
 	HomeNamespace    string `env:"BELAY_HOME_NAMESPACE, default=belay" engine:"-" help:"The namespace of profiles and of the Secrets that they name."`
 	RecordNamespace  string `env:"BELAY_RECORD_NAMESPACE" engine:"-" help:"The namespace, in the upgraded cluster, of run records, Leases and backups. Empty: belay, or belay-readonly for a read-only plan."`
 	Results          string `env:"BELAY_RESULTS" engine:"-" help:"A folder in which to write the files state, verdict, version and digest, for an engine to show."`

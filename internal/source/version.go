@@ -121,3 +121,9 @@ var unfinished = regexp.MustCompile(`(?i)^(alpha|beta|rc|pre|dev|snapshot|nightl
 func isPrerelease(v *semver.Version) bool { return unfinished.MatchString(v.Prerelease()) }
 
 func core(v *semver.Version) [3]uint64 { return [3]uint64{v.Major(), v.Minor(), v.Patch()} }
+
+// Newer reports whether a is a later version than b. Text that is no version is neither newer nor older.
+func Newer(a, b string) bool {
+	x, y := parse(a), parse(b)
+	return x != nil && y != nil && compare(x, y) > 0
+}

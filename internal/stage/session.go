@@ -69,9 +69,7 @@ func (s *Session) LoadProfile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.Profile = s.Settings.Over(p)
-	s.Result.Secrets.AddValues(p.Values)
-	return nil
+	return s.UseProfile(ctx, p)
 }
 
 // NamedRelease returns the release that the settings and the profile name.

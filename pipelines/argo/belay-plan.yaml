@@ -44,6 +44,8 @@ spec:
             value: '{{workflow.parameters.environment}}'
           - name: kubeconfig-secret
             value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: values-secret
+            value: '{{workflow.parameters.values-secret}}'
         templateRef:
           name: belay-stage-plan
           template: plan
@@ -98,4 +100,7 @@ spec:
     - name: kubeconfig-secret
       value: ""
       description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+    - name: values-secret
+      value: ""
+      description: A Secret whose values.yaml key lies over the profile's values.
   serviceAccountName: belay

@@ -38,6 +38,8 @@ spec:
             value: '{{workflow.parameters.environment}}'
           - name: kubeconfig-secret
             value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: values-secret
+            value: '{{workflow.parameters.values-secret}}'
         templateRef:
           name: belay-step-rollback
           template: rollback
@@ -80,4 +82,7 @@ spec:
     - name: kubeconfig-secret
       value: ""
       description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+    - name: values-secret
+      value: ""
+      description: A Secret whose values.yaml key lies over the profile's values.
   serviceAccountName: belay

@@ -44,6 +44,8 @@ spec:
             value: '{{workflow.parameters.environment}}'
           - name: kubeconfig-secret
             value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: values-secret
+            value: '{{workflow.parameters.values-secret}}'
           - name: approved-plan
             value: '{{workflow.parameters.approved-plan}}'
           - name: concurrency
@@ -78,6 +80,8 @@ spec:
             value: '{{workflow.parameters.environment}}'
           - name: kubeconfig-secret
             value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: values-secret
+            value: '{{workflow.parameters.values-secret}}'
         templateRef:
           name: belay-step-rollback
           template: rollback
@@ -133,6 +137,9 @@ spec:
     - name: kubeconfig-secret
       value: ""
       description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+    - name: values-secret
+      value: ""
+      description: A Secret whose values.yaml key lies over the profile's values.
     - name: approved-plan
       value: ""
       description: Refuse to go on unless the plan has this fingerprint, or is routine.

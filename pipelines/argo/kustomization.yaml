@@ -6,7 +6,9 @@ resources:
 - belay-upgrade.yaml
 - belay-plan.yaml
 - belay-rollback.yaml
+- belay-rollout.yaml
 - accounts.yaml
+- belay-approval.yaml
 transformers:
 - |
   apiVersion: builtin

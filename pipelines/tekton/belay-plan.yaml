@@ -48,6 +48,8 @@ spec:
       value: $(params.environment)
     - name: kubeconfig-secret
       value: $(params.kubeconfig-secret)
+    - name: values-secret
+      value: $(params.values-secret)
     timeout: 1h0m0s
   params:
   - name: run
@@ -105,6 +107,10 @@ spec:
   - name: kubeconfig-secret
     type: string
     description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+    default: ""
+  - name: values-secret
+    type: string
+    description: A Secret whose values.yaml key lies over the profile's values.
     default: ""
   results:
   - name: state

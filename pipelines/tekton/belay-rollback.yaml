@@ -42,6 +42,8 @@ spec:
       value: $(params.environment)
     - name: kubeconfig-secret
       value: $(params.kubeconfig-secret)
+    - name: values-secret
+      value: $(params.values-secret)
     timeout: 2h0m0s
   params:
   - name: run
@@ -87,6 +89,10 @@ spec:
   - name: kubeconfig-secret
     type: string
     description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+    default: ""
+  - name: values-secret
+    type: string
+    description: A Secret whose values.yaml key lies over the profile's values.
     default: ""
   results:
   - name: rollback-state

@@ -48,6 +48,8 @@ spec:
       value: $(params.environment)
     - name: kubeconfig-secret
       value: $(params.kubeconfig-secret)
+    - name: values-secret
+      value: $(params.values-secret)
     - name: approved-plan
       value: $(params.approved-plan)
     - name: concurrency
@@ -110,6 +112,10 @@ spec:
     type: string
     description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
     default: ""
+  - name: values-secret
+    type: string
+    description: A Secret whose values.yaml key lies over the profile's values.
+    default: ""
   - name: approved-plan
     type: string
     description: Refuse to go on unless the plan has this fingerprint, or is routine.
@@ -167,4 +173,6 @@ spec:
       value: $(params.environment)
     - name: kubeconfig-secret
       value: $(params.kubeconfig-secret)
+    - name: values-secret
+      value: $(params.values-secret)
     timeout: 2h0m0s

@@ -6,6 +6,7 @@ resources:
 - belay-upgrade.yaml
 - belay-plan.yaml
 - belay-rollback.yaml
+- belay-rollout.yaml
 - accounts.yaml
 transformers:
 - |

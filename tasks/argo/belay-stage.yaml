@@ -59,6 +59,9 @@ spec:
       - name: kubeconfig-secret
         value: ""
         description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+      - name: values-secret
+        value: ""
+        description: A Secret whose values.yaml key lies over the profile's values.
       - name: approved-plan
         value: ""
         description: Refuse to go on unless the plan has this fingerprint, or is routine.
@@ -126,6 +129,8 @@ spec:
           value: '{{inputs.parameters.environment}}'
         - name: BELAY_KUBECONFIG_SECRET
           value: '{{inputs.parameters.kubeconfig-secret}}'
+        - name: BELAY_VALUES_SECRET
+          value: '{{inputs.parameters.values-secret}}'
         - name: BELAY_HOME_NAMESPACE
           valueFrom:
             fieldRef:
@@ -175,6 +180,8 @@ spec:
           value: '{{inputs.parameters.environment}}'
         - name: BELAY_KUBECONFIG_SECRET
           value: '{{inputs.parameters.kubeconfig-secret}}'
+        - name: BELAY_VALUES_SECRET
+          value: '{{inputs.parameters.values-secret}}'
         - name: BELAY_HOME_NAMESPACE
           valueFrom:
             fieldRef:
@@ -222,6 +229,8 @@ spec:
           value: '{{inputs.parameters.environment}}'
         - name: BELAY_KUBECONFIG_SECRET
           value: '{{inputs.parameters.kubeconfig-secret}}'
+        - name: BELAY_VALUES_SECRET
+          value: '{{inputs.parameters.values-secret}}'
         - name: BELAY_HOME_NAMESPACE
           valueFrom:
             fieldRef:
@@ -271,6 +280,8 @@ spec:
           value: '{{inputs.parameters.environment}}'
         - name: BELAY_KUBECONFIG_SECRET
           value: '{{inputs.parameters.kubeconfig-secret}}'
+        - name: BELAY_VALUES_SECRET
+          value: '{{inputs.parameters.values-secret}}'
         - name: BELAY_HOME_NAMESPACE
           valueFrom:
             fieldRef:
@@ -316,6 +327,8 @@ spec:
           value: '{{inputs.parameters.environment}}'
         - name: BELAY_KUBECONFIG_SECRET
           value: '{{inputs.parameters.kubeconfig-secret}}'
+        - name: BELAY_VALUES_SECRET
+          value: '{{inputs.parameters.values-secret}}'
         - name: BELAY_HOME_NAMESPACE
           valueFrom:
             fieldRef:
@@ -365,6 +378,8 @@ spec:
           value: '{{inputs.parameters.environment}}'
         - name: BELAY_KUBECONFIG_SECRET
           value: '{{inputs.parameters.kubeconfig-secret}}'
+        - name: BELAY_VALUES_SECRET
+          value: '{{inputs.parameters.values-secret}}'
         - name: BELAY_HOME_NAMESPACE
           valueFrom:
             fieldRef:
@@ -412,6 +427,8 @@ spec:
           value: '{{inputs.parameters.environment}}'
         - name: BELAY_KUBECONFIG_SECRET
           value: '{{inputs.parameters.kubeconfig-secret}}'
+        - name: BELAY_VALUES_SECRET
+          value: '{{inputs.parameters.values-secret}}'
         - name: BELAY_HOME_NAMESPACE
           valueFrom:
             fieldRef:
@@ -496,6 +513,9 @@ spec:
     - name: kubeconfig-secret
       value: ""
       description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+    - name: values-secret
+      value: ""
+      description: A Secret whose values.yaml key lies over the profile's values.
     - name: approved-plan
       value: ""
       description: Refuse to go on unless the plan has this fingerprint, or is routine.

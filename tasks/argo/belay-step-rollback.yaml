@@ -50,6 +50,9 @@ spec:
       - name: kubeconfig-secret
         value: ""
         description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+      - name: values-secret
+        value: ""
+        description: A Secret whose values.yaml key lies over the profile's values.
     outputs:
       parameters:
       - name: state
@@ -86,6 +89,8 @@ spec:
         value: '{{inputs.parameters.environment}}'
       - name: BELAY_KUBECONFIG_SECRET
         value: '{{inputs.parameters.kubeconfig-secret}}'
+      - name: BELAY_VALUES_SECRET
+        value: '{{inputs.parameters.values-secret}}'
       - name: BELAY_HOME_NAMESPACE
         valueFrom:
           fieldRef:
@@ -158,4 +163,7 @@ spec:
     - name: kubeconfig-secret
       value: ""
       description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
+    - name: values-secret
+      value: ""
+      description: A Secret whose values.yaml key lies over the profile's values.
   serviceAccountName: belay

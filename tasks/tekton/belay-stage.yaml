@@ -71,6 +71,10 @@ spec:
     type: string
     description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
     default: ""
+  - name: values-secret
+    type: string
+    description: A Secret whose values.yaml key lies over the profile's values.
+    default: ""
   - name: approved-plan
     type: string
     description: Refuse to go on unless the plan has this fingerprint, or is routine.
@@ -114,6 +118,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:
@@ -163,6 +169,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:
@@ -208,6 +216,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:
@@ -255,6 +265,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:
@@ -298,6 +310,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:
@@ -345,6 +359,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:
@@ -390,6 +406,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:

@@ -42,6 +42,10 @@ spec:
     type: string
     description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
     default: ""
+  - name: values-secret
+    type: string
+    description: A Secret whose values.yaml key lies over the profile's values.
+    default: ""
   description: Upgrade the release, and wait until it converges or provably cannot.
   steps:
   - name: apply
@@ -63,6 +67,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:

@@ -51,6 +51,10 @@ spec:
     type: string
     description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
     default: ""
+  - name: values-secret
+    type: string
+    description: A Secret whose values.yaml key lies over the profile's values.
+    default: ""
   description: Save the release, its live objects, its CRDs and all their custom resources, and read the copy back.
   steps:
   - name: backup
@@ -76,6 +80,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:

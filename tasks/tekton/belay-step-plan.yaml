@@ -62,6 +62,10 @@ spec:
     type: string
     description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
     default: ""
+  - name: values-secret
+    type: string
+    description: A Secret whose values.yaml key lies over the profile's values.
+    default: ""
   description: Compare the target with the live cluster, dry-run every write, and give findings and a verdict.
   steps:
   - name: plan
@@ -93,6 +97,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:

@@ -50,6 +50,10 @@ spec:
     type: string
     description: 'The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in.'
     default: ""
+  - name: values-secret
+    type: string
+    description: A Secret whose values.yaml key lies over the profile's values.
+    default: ""
   description: Prove that the operator does its job, then watch it through a soak.
   steps:
   - name: smoke-test
@@ -75,6 +79,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_VALUES_SECRET
+      value: $(params.values-secret)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:

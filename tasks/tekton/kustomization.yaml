@@ -12,3 +12,4 @@ resources:
 - belay-step-smoke-test.yaml
 - belay-step-promote.yaml
 - belay-step-rollback.yaml
+- belay-step-rollout.yaml

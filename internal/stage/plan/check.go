@@ -15,6 +15,7 @@ import (
 	"belay/internal/kube"
 	"belay/internal/preflight"
 	"belay/internal/record"
+	"belay/internal/rollout/depend"
 	"belay/internal/source"
 	"belay/internal/stage/converge"
 	"belay/internal/workload"
@@ -43,6 +44,7 @@ func (d *Draft) check(ctx context.Context) error {
 		func(ctx context.Context) ([]finding.Finding, error) {
 			return workload.Assess(ctx, s.Cluster, withCRDs(&d.Plan.From), withCRDs(&d.Plan.To), s.Profile.RollingUpdate)
 		},
+		func(ctx context.Context) ([]finding.Finding, error) { return depend.Check(ctx, s, d.Plan) },
 		func(ctx context.Context) ([]finding.Finding, error) { return nil, converge.Observe(ctx, s, d.Plan) },
 	}
 	results := make([][]finding.Finding, len(checks))
