@@ -38,7 +38,7 @@ func Remove(ctx context.Context, c *kube.Client, object *unstructured.Unstructur
 	}
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	var finalizers []string
+	finalizers := object.GetFinalizers()
 	err = api.Await(waiting, kube.Named(ref.Name), func(live []*unstructured.Unstructured) (bool, error) {
 		if len(live) == 0 || live[0].GetUID() != object.GetUID() {
 			return true, nil

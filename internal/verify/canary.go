@@ -81,16 +81,14 @@ func (k checker) runCanary(ctx context.Context) (string, error) {
 
 // raiseCanary creates the canary and waits for its condition.
 func (k checker) raiseCanary(ctx context.Context, until condition) (*unstructured.Unstructured, error) {
-	waiting, cancel := context.WithTimeout(ctx, k.limit())
-	defer cancel()
 	object := k.subject.canary(k.Check)
 	ref := kube.RefOf(object)
-	api, err := k.client.Objects(waiting, ref)
+	api, err := k.client.Objects(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
 	var live *unstructured.Unstructured
-	err = k.client.Settle(waiting, func(ctx context.Context) (err error) {
+	err = k.client.WithPatience(k.limit()).Settle(ctx, func(ctx context.Context) (err error) {
 		if live, err = k.findCanary(ctx); live == nil && err == nil {
 			live, err = api.Create(ctx, object, kube.Write{})
 		}
@@ -99,7 +97,9 @@ func (k checker) raiseCanary(ctx context.Context, until condition) (*unstructure
 	if err != nil {
 		return nil, fmt.Errorf("creating %s: %w", ref, err)
 	}
-	unmet := errors.New("it could not be read")
+	waiting, cancel := context.WithTimeout(ctx, k.limit())
+	defer cancel()
+	unmet := cmp.Or(until.unmet(live.Object), errors.New("it could not be read"))
 	err = api.Await(waiting, kube.Named(ref.Name), func(found []*unstructured.Unstructured) (bool, error) {
 		if len(found) == 0 || found[0].GetUID() != live.GetUID() {
 			return true, fmt.Errorf("%s was deleted before it met its condition", ref)

@@ -141,11 +141,7 @@ func (p *prover) surfaceAnswers(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		latest := surface.probe(ctx)
-		if ctx.Err() != nil && seen != nil {
-			return ctx.Err()
-		}
-		seen = latest
+		seen = surface.probe(ctx)
 		if at := slices.IndexFunc(seen.failed(), p.counts); at >= 0 {
 			return errorOf(seen.failed()[at])
 		}

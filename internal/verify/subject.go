@@ -1,5 +1,5 @@
-// Package verify proves that an operator does its job. Survey notes how things stand before an upgrade,
-// and Prove blames on the upgrade only what has changed since.
+// Package verify proves that an operator does its job. Observe and Rehearse note how things stand before
+// an upgrade, and Prove blames on the upgrade only what has changed since.
 package verify
 
 import (
@@ -96,30 +96,20 @@ func (s Subject) mark() string {
 	return fmt.Sprintf("%x", sum[:10])
 }
 
-// eventually repeats attempt, for things that cannot be watched, until it succeeds or ctx ends.
-// The error is that of the last attempt that ran to its end.
-func eventually(ctx context.Context, attempt func(context.Context) error) error {
-	var last error
+// within repeats attempt, for things that cannot be watched, until it succeeds or the limit has passed. It lets an
+// attempt run to its end, so that the error names the fault and not the deadline.
+func within(ctx context.Context, limit time.Duration, attempt func(context.Context) error) error {
+	deadline := time.Now().Add(limit)
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		began := time.Now()
 		err := attempt(ctx)
-		if err == nil || errors.Is(err, fault.ErrBadInput) {
+		if err == nil || errors.Is(err, fault.ErrBadInput) || time.Now().After(deadline) {
 			return err
-		}
-		if last == nil || ctx.Err() == nil {
-			last = err
 		}
 		select {
 		case <-ctx.Done():
-			return last
-		case <-time.After(max(pause, time.Since(began))):
+			return context.Cause(ctx)
+		case <-time.After(min(max(pause, time.Since(began)), time.Until(deadline))):
 		}
 	}
-}
-
-// within is eventually with a time limit.
-func within(ctx context.Context, limit time.Duration, attempt func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	return eventually(ctx, attempt)
 }

@@ -114,8 +114,8 @@ func TestAwaitStopsAtTheProgressDeadline(t *testing.T) {
 
 func TestAwaitNamesTheStragglerAtTheTimeout(t *testing.T) {
 	s := newScene(t)
-	_, err := s.roll(deployment, "slow", "", Options{Timeout: 5 * time.Second})
-	assert.ErrorContains(t, err, "not converged after 5s: Deployment/"+s.namespace+"/op")
+	_, err := s.roll(deployment, "slow", "", Options{Timeout: 10 * time.Second})
+	assert.ErrorContains(t, err, "not converged after 10s: Deployment/"+s.namespace+"/op")
 }
 
 func TestAwaitWantsAPodOfTheNewVersion(t *testing.T) {

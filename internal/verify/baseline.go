@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay/internal/fault"
+	"belay/internal/finding"
 	"belay/internal/kube"
 	"belay/internal/profile"
 	"belay/internal/workload"
@@ -84,14 +85,16 @@ func Observe(ctx context.Context, c *kube.Client, s Subject) (Baseline, error) {
 		return b, err
 	}
 	b.Services = surface.services()
-	failed := surface.probe(ctx).failed()
-	if len(failed) > 0 {
-		select {
-		case <-ctx.Done():
-			return b, context.Cause(ctx)
-		case <-time.After(baselinePatience):
-			failed = surface.probe(ctx).failed()
+	var failed []finding.Finding
+	// A fault that is still there at the end is noted below.
+	_ = within(ctx, baselinePatience, func(ctx context.Context) error {
+		if failed = surface.probe(ctx).failed(); len(failed) > 0 {
+			return errorOf(failed[0])
 		}
+		return nil
+	})
+	if ctx.Err() != nil {
+		return b, context.Cause(ctx)
 	}
 	for _, f := range failed {
 		slog.Warn("Before the upgrade: " + f.Object + ": " + f.Message)
@@ -99,15 +102,6 @@ func Observe(ctx context.Context, c *kube.Client, s Subject) (Baseline, error) {
 	}
 	b.Census, err = takeCensus(ctx, c, crds)
 	return b, err
-}
-
-// Survey is Observe, then Rehearse.
-func Survey(ctx context.Context, c *kube.Client, s Subject) (Baseline, error) {
-	b, err := Observe(ctx, c, s)
-	if err != nil {
-		return b, err
-	}
-	return Rehearse(ctx, c, s, b)
 }
 
 // Rehearse runs the profile's checks on the installed version, and adds their results to the baseline. A check that
