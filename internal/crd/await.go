@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -109,6 +110,10 @@ func (s *session) awaitPeers(ctx context.Context) error {
 func (s *session) awaitEndpoints(ctx context.Context, service *apiextensionsv1.ServiceReference) error {
 	ctx, cancel := s.within(ctx, fmt.Sprintf("a ready pod behind the conversion Service %s/%s", service.Namespace, service.Name))
 	defer cancel()
+	live, err := kube.For[corev1.Service](s.client, kube.Services, service.Namespace).Find(ctx, service.Name)
+	if err != nil || live != nil && live.Spec.Type == corev1.ServiceTypeExternalName {
+		return err
+	}
 	endpoints := kube.For[discoveryv1.EndpointSlice](s.client, kube.EndpointSlices, service.Namespace)
 	return endpoints.Await(ctx, kube.Selection{Labels: discoveryv1.LabelServiceName + "=" + service.Name}, func(all []*discoveryv1.EndpointSlice) (bool, error) {
 		return slices.ContainsFunc(all, func(slice *discoveryv1.EndpointSlice) bool {

@@ -15,6 +15,8 @@ import (
 const (
 	bookmarkAnnotation = "belay/rewritten-up-to"
 	bookmarkInterval   = 3 * time.Second
+	// workPerSave keeps saving to a small share of the time, since the API server can take seconds over a large CRD.
+	workPerSave = 30
 )
 
 // bookmark notes on a CRD how far a rewrite has come, in the order in which objects are listed.
@@ -23,11 +25,11 @@ type bookmark struct {
 	crd, prefix string
 	resumeAfter string
 	present     bool
-	saved       time.Time
+	next        time.Time
 }
 
 func bookmarkOf(def *CRD) bookmark {
-	b := bookmark{crd: def.Name, prefix: fmt.Sprintf("%s %d ", def.UID, def.Generation), saved: time.Now()}
+	b := bookmark{crd: def.Name, prefix: fmt.Sprintf("%s %d ", def.UID, def.Generation), next: time.Now().Add(bookmarkInterval)}
 	var text string
 	text, b.present = def.Annotations[bookmarkAnnotation]
 	if key, valid := strings.CutPrefix(text, b.prefix); valid {
@@ -38,12 +40,14 @@ func bookmarkOf(def *CRD) bookmark {
 
 func (b *bookmark) covers(object *header) bool { return keyOf(object) <= b.resumeAfter }
 
-func (b *bookmark) due() bool { return time.Since(b.saved) >= bookmarkInterval }
+func (b *bookmark) due() bool { return time.Now().After(b.next) }
 
 func (b *bookmark) save(ctx context.Context, s *session, last *header) error {
 	b.present = true
-	defer func() { b.saved = time.Now() }()
-	return b.set(ctx, s, new(b.prefix+keyOf(last)))
+	began := time.Now()
+	err := b.set(ctx, s, new(b.prefix+keyOf(last)))
+	b.next = time.Now().Add(max(bookmarkInterval, workPerSave*time.Since(began)))
+	return err
 }
 
 func (b *bookmark) clear(ctx context.Context, s *session) error {

@@ -36,13 +36,12 @@ func Retreat(ctx context.Context, c *kube.Client, t Transition) error {
 
 // takeBack undoes Contract's move of the storage version, using the conversion that made it.
 func (s *session) takeBack(ctx context.Context, r Route, live *CRD) error {
-	interim, next := r.Interim(), Storage(r.To)
-	if Webhook(live) == nil || next == interim || !r.reached(live, next) {
+	if !r.needsTakingBack(live) {
 		return nil
 	}
-	oldConverts := Webhook(r.From) != nil && Version(r.From, next) != nil
+	interim, next := r.Interim(), Storage(r.To)
 	t := s.Transition
-	if oldConverts {
+	if r.oldConvertsNew() {
 		t.Timeout = min(t.Timeout, lastCall)
 	}
 	err := newSession(s.client, t).relocate(ctx, []move{{
@@ -53,12 +52,21 @@ func (s *session) takeBack(ctx context.Context, r Route, live *CRD) error {
 	switch {
 	case err == nil:
 		return nil
-	case oldConverts && ctx.Err() == nil && !errors.Is(err, kube.ErrOutcomeUnknown):
+	case r.oldConvertsNew() && ctx.Err() == nil && !errors.Is(err, kube.ErrOutcomeUnknown):
 		slog.Warn(fmt.Sprintf("Leaving the way back from %s to the old operator: %v", next, err))
 		return nil
 	default:
 		return fmt.Errorf("objects may be stored in %s, which only the new operator can convert: %w", next, err)
 	}
+}
+
+func (r Route) needsTakingBack(live *CRD) bool {
+	return Webhook(live) != nil && Storage(r.To) != r.Interim() && r.reached(live, Storage(r.To))
+}
+
+// oldConvertsNew reports whether the old operator's webhook knows the new storage version.
+func (r Route) oldConvertsNew() bool {
+	return Webhook(r.From) != nil && Version(r.From, Storage(r.To)) != nil
 }
 
 // reached reports whether the transition has stored objects in the version, or may do so now.
@@ -87,6 +95,10 @@ func Restore(ctx context.Context, c *kube.Client, t Transition) (Report, error) 
 			if r.From == nil {
 				s.leave(live)
 				return nil, nil
+			}
+			// After a failed Retreat, the old release's conversion would garble what the new one stored.
+			if r.needsTakingBack(live) && !r.oldConvertsNew() {
+				return nil, fmt.Errorf("it is left as it is, because objects may be stored in %s, which only the new operator can convert", Storage(r.To))
 			}
 			mu.Lock()
 			defer mu.Unlock()

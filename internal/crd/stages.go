@@ -31,10 +31,10 @@ func widened(live, goal *CRD, accept rules) *CRD {
 	}
 	for _, old := range live.Spec.Versions {
 		old.Schema = &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: SchemaOf(live, old.Name)}
-		if shared := Version(next, old.Name); shared != nil {
-			widenVersion(shared, &old, accept)
-		} else {
+		if shared := Version(next, old.Name); shared == nil {
 			next.Spec.Versions = append(next.Spec.Versions, *old.DeepCopy())
+		} else if !next.Spec.PreserveUnknownFields {
+			widenVersion(shared, &old, accept)
 		}
 	}
 	setStorage(next, Storage(live))

@@ -78,19 +78,23 @@ func (k *checker) check(ctx context.Context, r crd.Route) ([]finding.Finding, er
 		return found, err
 	}
 	refusals, err := k.checkWrites(ctx, r)
-	found = slices.Concat(found, refusals, overview(r))
-	// A schema that the API server refuses may not compile here either.
-	if err != nil || r.From == nil || len(refusals) > 0 && !k.ReadOnly {
-		return found, err
+	if err != nil {
+		return nil, err
 	}
-	for _, inspect := range []func(context.Context, crd.Route) ([]finding.Finding, error){k.checkObjects, k.checkWriters, k.checkRewrite} {
+	found = slices.Concat(found, refusals, overview(r))
+	inspections := []func(context.Context, crd.Route) ([]finding.Finding, error){k.checkBundled}
+	if r.From != nil {
+		inspections = append(inspections, k.checkObjects, k.checkWriters, k.checkRewrite)
+	}
+	for _, inspect := range inspections {
 		more, err := inspect(ctx, r)
-		if kube.WebhookDown(err) || apierrors.IsInternalError(err) {
+		if kube.WebhookDown(err) || apierrors.IsInternalError(err) || apierrors.IsStoreReadError(err) {
 			return append(found, finding.Block(finding.ObjectsUnreadable, r.To.Name, crd.Ref(r.To),
 				"Its objects cannot be listed, so nothing is known of what the change does to them: "+err.Error(),
 				"Repair the conversion webhook, or add back to the CRD the version that objects are stored in.")), nil
 		}
-		if err != nil {
+		// A schema that the API server refuses may not compile here either, and the refusal says why.
+		if err != nil && (k.ReadOnly || len(refusals) == 0) {
 			return nil, err
 		}
 		found = append(found, more...)

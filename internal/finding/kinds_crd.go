@@ -12,6 +12,10 @@ const (
 	ValueInvalid Kind = "value-invalid"
 	// ValueDefaulted: a default that is new, changed or removed alters what the operator reads from live objects.
 	ValueDefaulted Kind = "value-defaulted"
+	// BundledInvalid: a custom resource that the release itself ships does not fit the release's own CRD.
+	BundledInvalid Kind = "bundled-invalid"
+	// BundledPruned: a custom resource that the release itself ships sets a field that the release's own CRD lacks.
+	BundledPruned Kind = "bundled-pruned"
 	// VersionInUse: field managers write custom resources through a version that will no longer be served.
 	VersionInUse Kind = "version-in-use"
 	// ObjectsUnreadable: the objects of a CRD cannot be listed, so the change cannot be judged.

@@ -2,6 +2,7 @@
 package shape
 
 import (
+	"cmp"
 	"reflect"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -31,20 +32,17 @@ func graft(dst, src *Schema, root bool) {
 		dst.XPreserveUnknownFields = new(true)
 		return
 	}
-	if dst.Type != "object" && dst.Type != "array" {
-		return
-	}
-	if dst.Type == "array" {
-		item := itemsOf(src)
-		if item == nil || keepsUnknown(src) {
-			item = &Schema{XPreserveUnknownFields: new(true)}
+	switch {
+	case itemsOf(dst) != nil:
+		item := *cmp.Or(itemsOf(src), &Schema{})
+		// A list that keeps unknown fields keeps those of its items.
+		if keepsUnknown(src) && !keepsUnknown(dst) || itemsOf(src) == nil {
+			item.XPreserveUnknownFields = new(true)
 		}
-		if itemsOf(dst) != nil {
-			graft(itemsOf(dst), item, false)
-		}
-		return
+		graft(itemsOf(dst), &item, false)
+	case dst.Type == "object" || len(dst.Properties) > 0:
+		graftFields(dst, src, root)
 	}
-	graftFields(dst, src, root)
 }
 
 func graftFields(dst, src *Schema, root bool) {
