@@ -125,7 +125,7 @@ func TestWhereNoHandlerRunsTheRunIsSettledLater(t *testing.T) {
 		{"tekton/cancel", Tekton, nil, control("pipelinerun", "cancel"), byHand},
 		{"tekton/pipeline timeout", Tekton, []string{"--pipeline-timeout=" + engineTimeout.String()}, letItTimeOut, byTheNextRun},
 		{"argo/terminate", Argo, nil, control("terminate"), byHand},
-		{"argo/terminate, then the next run", Argo, nil, control("terminate"), byTheNextRun},
+		{"argo/terminate and run again", Argo, nil, control("terminate"), byTheNextRun},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			harness.Sample(t, share)

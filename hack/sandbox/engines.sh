@@ -21,12 +21,15 @@ apply() { run kubectl apply --server-side -f - >/dev/null; }
 
 await_deployments() { run kubectl -n "$1" wait --for=condition=Available deployment --all --timeout=600s >/dev/null; }
 
-# push_suite TOOL PREFIX PROGRAM...: push an image of each program, and set $suite to the tool's folder.
+# push_suite TOOL PREFIX PROGRAM...: push an image of each program that the registry lacks, and set $suite to the tool's folder.
 push_suite() {
-  local program
+  local program name
   suite=$("$hack/tools.sh" "$1")/$1
   say "pushing the images of $(<"$suite/project") $(<"$suite/version")"
-  for program in "${@:3}"; do image "$2/$program:$(<"$suite/version")" "$suite/$program" >/dev/null; done
+  for program in "${@:3}"; do
+    name=$2/$program:$(<"$suite/version")
+    run crane config --insecure "$REGISTRY/$name" 2>/dev/null | grep -q Entrypoint || image "$name" "$suite/$program" >/dev/null
+  done
 }
 
 # resolve PREFIX FILE...: join a Tekton project's manifests, with the images and the version that its release would fill in.
