@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"belay/internal/fault"
@@ -70,9 +71,6 @@ const (
 // Propose opens or updates the one pull request for an operator and a file. It looks before each write and after
 // the last, so it is safe to call again after any failure.
 func Propose(ctx context.Context, settings profile.GitOps, login Login, change Change) (Proposal, error) {
-	if err := settings.Validate(); err != nil {
-		return Proposal{}, fault.BadInput("gitops: %w", err)
-	}
 	host, err := newProvider(settings, login)
 	if err != nil {
 		return Proposal{}, err
@@ -211,12 +209,11 @@ func (p proposer) prepareBranch(ctx context.Context, base branch, original file,
 	case web.IsNotFound(err):
 	case err != nil:
 		return err
+	case existing.commit == base.commit:
+		return p.host.commit(ctx, p.branch, original, wanted, p.change.Title)
 	default:
 		proposed, err := p.host.file(ctx, p.settings.File, existing.commit)
-		used := false
-		for _, pull := range closed {
-			used = used || pull.Head.SHA == existing.commit
-		}
+		used := slices.ContainsFunc(closed, func(each pull) bool { return each.Head.SHA == existing.commit })
 		if err != nil || !used && bytes.Equal(proposed.content, wanted) {
 			return err
 		}

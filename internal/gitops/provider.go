@@ -50,6 +50,9 @@ type pull struct {
 }
 
 func newProvider(settings profile.GitOps, login Login) (provider, error) {
+	if err := settings.Validate(); err != nil {
+		return provider{}, fault.BadInput("gitops: %w", err)
+	}
 	repository, _ := url.Parse(settings.Repository)
 	parts := strings.Split(strings.TrimSuffix(strings.TrimRight(repository.EscapedPath(), "/"), ".git"), "/")
 	if len(parts) < 3 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -55,7 +56,7 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("it is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("it is not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), invisibleCause(data))
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document begins, and only one is allowed", document.Content[0].Line)
@@ -63,6 +64,17 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+var wrongSpace = regexp.MustCompile(`(?m)^ *[\t\x{A0}]|[:-]\x{A0}`)
+
+// invisibleCause points to what an editor does not show, and YAML's own message does not name.
+func invisibleCause(data []byte) string {
+	found := wrongSpace.FindIndex(data)
+	if found == nil {
+		return ""
+	}
+	return fmt.Sprintf("; line %d has a tab or a no-break space where YAML needs spaces", 1+bytes.Count(data[:found[0]], []byte("\n")))
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }

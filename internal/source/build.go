@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,9 +25,11 @@ type builder struct {
 	// scratch holds downloads and checkouts until the build ends.
 	scratch   string
 	checkouts map[location]string
+	// label is the version that the first location with any is labelled with.
+	label string
 }
 
-// build returns the stream, and the version that most of its objects are labelled with.
+// build returns the stream, and the version that its objects are labelled with.
 func (m manifests) build(ctx context.Context, version Version) (stream []byte, label string, err error) {
 	scratch, err := os.MkdirTemp("", "belay-manifests-")
 	if err != nil {
@@ -35,8 +38,7 @@ func (m manifests) build(ctx context.Context, version Version) (stream []byte, l
 	defer func() { _ = os.RemoveAll(scratch) }()
 	b := &builder{access: m.access, version: version, scratch: scratch, checkouts: map[location]string{}}
 	for _, address := range m.locations {
-		address = fillIn(address, version)
-		part, err := b.read(ctx, address)
+		part, err := b.objects(ctx, fillIn(address, version))
 		if err == nil {
 			stream, err = appendDocuments(stream, part)
 		}
@@ -45,15 +47,23 @@ func (m manifests) build(ctx context.Context, version Version) (stream []byte, l
 		}
 	}
 	if len(m.overlay) > 0 {
-		if stream, err = b.overlay(ctx, stream, m.overlay); err != nil {
-			return nil, "", err
-		}
+		stream, err = b.overlay(ctx, stream, m.overlay)
 	}
-	label, err = inspect(stream)
+	return stream, b.label, err
+}
+
+// objects reads one location, and checks what it holds.
+func (b *builder) objects(ctx context.Context, address string) ([]byte, error) {
+	stream, err := b.read(ctx, address)
 	if err != nil {
-		return nil, "", fault.BadInput("manifests %s: %w", web.Redact(fillIn(m.locations[0], version)), err)
+		return nil, err
 	}
-	return stream, label, nil
+	label, err := inspect(stream)
+	if err != nil {
+		return nil, fault.BadInput("manifests %s: %w", web.Redact(address), err)
+	}
+	b.label = cmp.Or(b.label, label)
+	return stream, nil
 }
 
 func (b *builder) read(ctx context.Context, address string) ([]byte, error) {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -103,19 +104,19 @@ func (c chooser) newest() (Choice, error) {
 			reason = fmt.Sprintf("%s is outside %s", newest.Number, c.Version)
 		}
 	}
-	var held string
+	var held, stuck string
 	for _, target := range slices.Backward(c.releases) {
-		if compare(target.semver, c.installed) <= 0 || !wanted(target) {
+		if compare(target.semver, c.installed) <= 0 || !wanted(target) || slices.Contains(c.stopsBetween(c.installed, target.semver), stuck) {
 			continue
 		}
 		obstacle := c.holds(target)
-		var path []release
 		if obstacle == "" {
-			path, obstacle = c.route(target, wanted)
-		}
-		if obstacle == "" {
-			skipped := c.minorsBefore(path[0])
-			return Choice{Next: path[0].Version, Path: versionsOf(path), Reason: reason, Skipped: skipped, Findings: c.judge(path[0], skipped)}, nil
+			var path []release
+			if path, stuck = c.route(target, wanted); stuck == "" {
+				skipped := c.minorsBefore(path[0])
+				return Choice{Next: path[0].Version, Path: versionsOf(path), Reason: reason, Skipped: skipped, Findings: c.judge(path[0], skipped)}, nil
+			}
+			obstacle = fmt.Sprintf("lies beyond the required stop %s, which cannot be chosen", stuck)
 		}
 		if held == "" {
 			held = target.Number + " " + obstacle
@@ -144,7 +145,7 @@ func (c chooser) wanted() (func(release) bool, error) {
 	return wanted, nil
 }
 
-// route returns the hops to a target, or why there is no way. Within a minor version it favours preferred releases.
+// route returns the hops to a target, or the stop that bars the way. Within a minor version it favours preferred releases.
 func (c chooser) route(target release, preferred func(release) bool) (path []release, stuck string) {
 	between := slices.DeleteFunc(slices.Clone(c.releases), func(r release) bool {
 		return !c.isStableUpgrade(r) || !r.semver.LessThan(target.semver) || c.holds(r) != ""
@@ -158,19 +159,22 @@ func (c chooser) route(target release, preferred func(release) bool) (path []rel
 		}
 	}
 	path = []release{target}
-	for _, hop := range hops {
-		path = append(path, hop)
-	}
 	for _, stop := range c.stopsBetween(c.installed, target.semver) {
 		atStop := func(r release) bool { return names(stop, r.semver) }
 		hop, found := last(between, atStop)
 		if !found {
-			return nil, fmt.Sprintf("lies beyond the required stop %s, which cannot be chosen", stop)
+			return nil, stop
 		}
+		// A stop is its minor version's hop, since from there the next stage goes on to the next minor.
+		if usual, planned := hops[minorOf(hop.semver)]; planned && atStop(usual) {
+			hop = usual
+		}
+		delete(hops, minorOf(hop.semver))
 		if !slices.ContainsFunc(path, atStop) {
 			path = append(path, hop)
 		}
 	}
+	path = slices.AppendSeq(path, maps.Values(hops))
 	slices.SortFunc(path, func(a, b release) int { return compare(a.semver, b.semver) })
 	return path, ""
 }

@@ -33,14 +33,25 @@ func (s Source) ImageExists(ctx context.Context, image string) (found, known boo
 	}
 	ctx, cancel := context.WithTimeout(ctx, imagePatience)
 	defer cancel()
-	r := newRegistry(s.access, reference.Domain(named), reference.Path(named))
-	request := web.Request{Method: http.MethodHead, URL: r.base + "/manifests/" + pinOf(reference.TagNameOnly(named)), Accept: manifestTypes, Limit: maxPage}
-	if _, err = r.client.Send(ctx, request); web.IsNotFound(err) {
-		request.Method = http.MethodGet // Only a GET has a body that gives the reason.
-		_, err = r.client.Send(ctx, request)
+	// Plain HTTP is allowed for one registry, and a release's images may be on others, so TLS is tried first.
+	secure := s.access
+	secure.plainHTTP = false
+	if err = askFor(ctx, secure, named); s.access.plainHTTP && errors.Is(err, http.ErrSchemeMismatch) {
+		err = askFor(ctx, s.access, named)
 	}
 	if refusal, ok := errors.AsType[*web.StatusError](err); ok {
 		return false, web.IsNotFound(err) && (refusal.Code == "MANIFEST_UNKNOWN" || refusal.Code == "NAME_UNKNOWN")
 	}
 	return err == nil, err == nil
+}
+
+func askFor(ctx context.Context, access access, image reference.Named) error {
+	r := newRegistry(access, reference.Domain(image), reference.Path(image))
+	request := web.Request{Method: http.MethodHead, URL: r.base + "/manifests/" + pinOf(reference.TagNameOnly(image)), Accept: manifestTypes, Limit: maxPage}
+	_, err := r.client.Send(ctx, request)
+	if web.IsNotFound(err) {
+		request.Method = http.MethodGet // Only a GET has a body that gives the reason.
+		_, err = r.client.Send(ctx, request)
+	}
+	return err
 }

@@ -50,6 +50,9 @@ func (b *builder) kustomize(ctx context.Context, folder string) ([]byte, error) 
 	case err != nil:
 		return nil, fault.BadInput("the kustomization does not build: %s", strings.ReplaceAll(err.Error(), b.scratch+"/", ""))
 	}
+	if objects.Size() == 0 {
+		return nil, fault.BadInput("the kustomization builds no objects")
+	}
 	return objects.AsYaml()
 }
 
@@ -110,7 +113,7 @@ func (b *builder) base(ctx context.Context, address string) (string, error) {
 			return folder, err
 		}
 	}
-	stream, err := b.read(ctx, address)
+	stream, err := b.objects(ctx, address)
 	if err != nil {
 		return "", err
 	}

@@ -67,7 +67,7 @@ func parseLocation(address string) (location, error) {
 	if path != "" && !filepath.IsLocal(path) {
 		return location{}, fault.BadInput("manifests %s: the path leaves the repository", web.Redact(u.String()))
 	}
-	return location{git: web.Origin(u) + repository, ref: ref, path: path}, nil
+	return location{git: web.Origin(u) + repository, ref: ref, path: strings.TrimSuffix(path, "/")}, nil
 }
 
 func isManifestFile(name string) bool {

@@ -40,8 +40,11 @@ func openManifests(locations []string, access access, releases *releases, p *pro
 	return &single{load: m.fixed}, nil
 }
 
-func kustomizationIsTemplate(folder string) bool {
-	data, err := os.ReadFile(kustomizationIn(folder))
+func kustomizationIsTemplate(name string) bool {
+	if !isKustomization(name) {
+		name = kustomizationIn(name)
+	}
+	data, err := os.ReadFile(name)
 	return err == nil && isTemplate(string(data))
 }
 

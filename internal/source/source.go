@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"belay/internal/fault"
@@ -81,7 +82,7 @@ func Open(ctx context.Context, p *profile.Profile, secrets SecretReader) (Source
 	case len(locations) == 0:
 		return Source{}, fault.BadInput("neither a chart nor manifests are given: set BELAY_CHART, or chart or manifests in the profile")
 	}
-	access, err := newAccess(ctx, secrets, p.Secret, addresses)
+	access, err := newAccess(ctx, secrets, p.Secret, slices.Concat(addresses, []string{p.Releases.Git}))
 	if err != nil {
 		return Source{}, err
 	}

@@ -104,7 +104,7 @@ func Explain(address string, err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return fault.BadInput("%s does not speak TLS: use http://, or for a registry set plainHTTP (BELAY_PLAIN_HTTP=true)", Redact(address))
+		return fault.BadInput("%s does not speak TLS (%w): use http://, or for a registry set plainHTTP (BELAY_PLAIN_HTTP=true)", Redact(address), err)
 	case untrusted:
 		return fault.BadInput("the certificate of %s is not trusted (%w): put its CA under ca.crt in the profile's Secret", Redact(address), err)
 	case errors.Is(err, errRedirect):
@@ -113,12 +113,18 @@ func Explain(address string, err error) error {
 	return unreachable{fmt.Errorf("cannot reach %s: %w", Redact(address), err)}
 }
 
+// userInfo reaches to the last @ that begins no digest, because people paste passwords with / and ? in them unescaped.
 var userInfo = regexp.MustCompile(`^(\w+://)(?:[^/]*:.*|[^/]*)@`)
 
 // Redact returns an address without its login and its query. It also copes with one that does not parse.
 func Redact(address string) string {
-	if u, err := url.Parse(address); err != nil || u.User != nil {
-		address = userInfo.ReplaceAllString(address, "$1")
+	if u, err := url.Parse(address); err == nil && !strings.Contains(u.Path, "@") {
+		address, _, _ = strings.Cut(address, "?") // An @ in the query ends no login.
+	}
+	address, digest, pinned := strings.Cut(address, "@sha256:")
+	address = userInfo.ReplaceAllString(address, "$1")
+	if pinned {
+		address += "@sha256:" + digest
 	}
 	address, _, _ = strings.Cut(address, "?")
 	return address

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	attempts    = 4
-	firstPause  = 250 * time.Millisecond
+	attempts    = 5
+	firstPause  = 200 * time.Millisecond
 	longestWait = time.Minute
 )
 
