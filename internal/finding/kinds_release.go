@@ -52,7 +52,7 @@ const (
 	PolicyGuardsCRDs Kind = "policy-guards-crds"
 	// ChartHook names a hook of the chart that will run. A rollback does not undo what it does.
 	ChartHook Kind = "chart-hook"
-	// ImageMissing blocks when the registry lacks an image of the target, and warns when it lacks one that a rollback would need.
+	// ImageMissing blocks when the registry lacks an image of the target, or one that a rollback would need. It only warns about the latter if a node can still run it.
 	ImageMissing Kind = "image-missing"
 	// ImageUnchanged warns that the application's version changes while no image does, usually because a value pins the tag.
 	ImageUnchanged Kind = "image-unchanged"

@@ -40,7 +40,7 @@ const (
 	TurnedUnhealthy Kind = "turned-unhealthy"
 	// OperandsUnready fails the smoke test when workloads that the operator owns do not become ready again.
 	OperandsUnready Kind = "operands-unready"
-	// OperandsRestarted counts the pods of the operator's operands that were replaced or restarted during the run.
+	// OperandsRestarted warns about the pods of the operator's operands that were replaced or restarted during the run.
 	OperandsRestarted Kind = "operands-restarted"
 	// OperatorRestarted fails the smoke test when a container of the operator restarts during the soak, or keeps restarting before it.
 	OperatorRestarted Kind = "operator-restarted"

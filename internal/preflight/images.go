@@ -13,6 +13,7 @@ import (
 	"belay/internal/change"
 	"belay/internal/finding"
 	"belay/internal/kube"
+	"belay/internal/release"
 )
 
 // ImageLookup asks a registry about an image. Known is false if the registry did not say.
@@ -37,8 +38,11 @@ func (c *Check) Images(ctx context.Context, exists ImageLookup) []finding.Findin
 		switch found, known := exists(ctx, image); {
 		case found || !known:
 		case after[image] == "":
-			results[i] = []finding.Finding{finding.Warn(finding.ImageMissing, image, before[image],
-				"The installed image "+image+" is gone from its registry, so a rollback works only on nodes that still hold it.", "Push it again before you upgrade.")}
+			gone, fix := "The installed image "+image+" is gone from its registry, so ", "Push it again before you upgrade."
+			results[i] = []finding.Finding{finding.Block(finding.ImageMissing, image, before[image], gone+"the upgrade could not be rolled back.", fix)}
+			if !pullsAlways(c.Plan.From.Objects, image) && c.onANode(ctx, image) {
+				results[i] = []finding.Finding{finding.Warn(finding.ImageMissing, image, before[image], gone+"a rollback works only on nodes that still hold it.", fix)}
+			}
 		case !c.onANode(ctx, image):
 			results[i] = []finding.Finding{finding.Block(finding.ImageMissing, image, after[image],
 				fmt.Sprintf("%s needs the image %s, which its registry does not have.", after[image], image),
@@ -72,11 +76,24 @@ func pinsImage(values map[string]any, images map[string]string) bool {
 func imagesOf(objects []*unstructured.Unstructured) map[string]string {
 	images := map[string]string{}
 	for _, object := range objects {
-		for _, image := range change.Images(object) {
+		for _, image := range release.Images(object) {
 			images[image] = kube.RefOf(object).String()
 		}
 	}
 	return images
+}
+
+// pullsAlways reports whether a container of that image asks the registry even when its node holds it.
+func pullsAlways(objects []*unstructured.Unstructured, image string) bool {
+	for _, object := range objects {
+		leaves := change.Leaves(object)
+		for path, value := range leaves {
+			if value == image && leaves[path+"PullPolicy"] == string(corev1.PullAlways) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // onANode reports whether an image was loaded into the cluster without a registry.
