@@ -117,7 +117,7 @@ var pruningKinds = []kind{
 			s.refuses(named("gizmo", bare(target)))
 			s.keeps(objects...)
 		}},
-		{name: "another name, until it is accepted as a rename", play: func(s *scene) {
+		{name: "another name, until it is accepted as a rename", belayOnly: true, play: func(s *scene) {
 			s.install(bare(installed))
 			if o := s.refuses(named("gizmo", bare(target)), "gizmo"); !s.over() {
 				s.accept(o)

@@ -46,7 +46,7 @@ var refusalKinds = []kind{
 			s.install(bare(installed, widgets))
 			objects := s.populate()
 			next := bare(target, chart.CRD{ClusterScoped: true}.YAML())
-			if o := s.refuses(next, "widgets.${GROUP}", "scope"); !s.over() {
+			if o := s.refuses(next, "widgets.${GROUP}", "Namespaced"); !s.over() {
 				s.accept(o)
 				s.stops(next)
 			}
@@ -149,7 +149,7 @@ func clusterRole(verbs string) string {
 // installAsRunner has upgrades run under an account that may write anything, but grant only what it holds.
 func (s *scene) installAsRunner() {
 	s.T.Helper()
-	s.Env["KUBECONFIG"] = s.Account("[{apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch, create, update, patch, delete]}]")
+	s.Env["KUBECONFIG"] = s.Account("[{apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}]")
 	s.install(bare(installed, widgets, clusterRole("get")))
 	s.populate()
 }

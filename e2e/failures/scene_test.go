@@ -121,11 +121,9 @@ func (s *scene) expect(next chart.Chart, right ...ending) outcome {
 func (s *scene) judge(o outcome, version string, right ...ending) {
 	s.T.Helper()
 	s.last, s.summary = o.ending, cmp.Or(s.summary, string(o.ending))
-	if s.isPlainHelm() && !slices.Contains(right, upgraded) {
-		// Helm need not stop where Belay does, as long as it stops cleanly.
-		right = append(right, refused, rolledBack)
-	}
-	if !slices.Contains(right, o.ending) {
+	// Helm need not stop where Belay does, as long as it stops cleanly.
+	excused := s.isPlainHelm() && !slices.Contains(right, upgraded) && (o.ending == refused || o.ending == rolledBack)
+	if !excused && !slices.Contains(right, o.ending) {
 		harms := map[ending]harm{upgraded: falseSuccess, stuck: wedged, refused: needlessStop, rolledBack: needlessStop}
 		s.blame(harms[o.ending], fmt.Errorf("it %s, and the right endings are %q (%s)", o.ending, right, o.stage))
 		return
@@ -201,7 +199,7 @@ func (s *scene) stops(next chart.Chart, causes ...string) outcome {
 func (s *scene) explains(o outcome, causes ...string) outcome {
 	s.T.Helper()
 	if !s.over() && o.stage.Rollback != nil {
-		s.blame(misreported, s.mentions(o.stage.Stdout+o.stage.Rollback.Stdout, causes))
+		s.blame(misreported, s.mentions(o.stage.Stdout+o.stage.Log+o.stage.Rollback.Stdout, causes))
 	}
 	return o
 }

@@ -3,6 +3,7 @@
 package failures
 
 import (
+	"errors"
 	"fmt"
 
 	"belay/e2e/harness"
@@ -126,8 +127,7 @@ func keepsHotfix(helmCLI string, upgrade func(*scene)) func(*scene) {
 		s.Patch(settingsRef, "data: {mode: hotfix}")
 		s.Patch("Widget/w1", "spec: {mode: hotfix}")
 		upgrade(s)
-		s.has(settingsRef, "data.mode", "hotfix")
-		s.has("Widget/w1", "spec.mode", "hotfix")
+		s.blame(dataLost, errors.Join(s.Has(settingsRef, "data.mode", "hotfix"), s.Has("Widget/w1", "spec.mode", "hotfix")))
 	}
 }
 

@@ -35,18 +35,33 @@ func (c *Case) cleanUp() {
 	} {
 		remove(kind, "")
 	}
-	remove("Secret", recordNamespace)
 	remove("Lease", recordNamespace)
+	c.removeRecords(ctx)
 }
 
-// leftovers lists the objects that mention the case in their namespace, name, labels or annotations.
-func (c *Case) leftovers(ctx context.Context, resource schema.GroupVersionResource, namespace string) []metav1.PartialObjectMetadata {
+// removeRecords deletes Belay's records of the case, and their backups, which are named after them.
+func (c *Case) removeRecords(ctx context.Context) {
+	resource := resourceOf("v1", "Secret")
+	records := c.leftovers(ctx, resource, recordNamespace)
+	for _, secret := range c.listAll(ctx, resource, recordNamespace) {
+		if slices.ContainsFunc(records, func(record metav1.PartialObjectMetadata) bool { return strings.Contains(secret.Name, record.Name) }) {
+			c.note(c.metadata.Resource(resource).Namespace(recordNamespace).Delete(ctx, secret.Name, metav1.DeleteOptions{}))
+		}
+	}
+}
+
+func (c *Case) listAll(ctx context.Context, resource schema.GroupVersionResource, namespace string) []metav1.PartialObjectMetadata {
 	list, err := c.metadata.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		c.note(err)
 		return nil
 	}
-	return slices.DeleteFunc(list.Items, func(item metav1.PartialObjectMetadata) bool {
+	return list.Items
+}
+
+// leftovers lists the objects that mention the case in their namespace, name, labels or annotations.
+func (c *Case) leftovers(ctx context.Context, resource schema.GroupVersionResource, namespace string) []metav1.PartialObjectMetadata {
+	return slices.DeleteFunc(c.listAll(ctx, resource, namespace), func(item metav1.PartialObjectMetadata) bool {
 		words := slices.Concat([]string{item.Namespace, item.Name}, slices.Collect(maps.Values(item.Labels)), slices.Collect(maps.Values(item.Annotations)))
 		return !c.owns(strings.Join(words, " "))
 	})
