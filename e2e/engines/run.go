@@ -102,10 +102,11 @@ func Start(c *harness.Case, engine Engine, pipeline string, params Params, flags
 	for _, pair := range params.pairs() {
 		args = append(args, "-p", pair)
 	}
-	return adopt(c, engine, command(c, engine.cli, args...))
+	return Adopt(c, engine, command(c, engine.cli, args...))
 }
 
-func adopt(c *harness.Case, engine Engine, created string) *Run {
+// Adopt takes over a run that something else has started, given as JSON.
+func Adopt(c *harness.Case, engine Engine, created string) *Run {
 	c.T.Helper()
 	r := &Run{Name: gjson.Get(created, "metadata.name").String(), UID: gjson.Get(created, "metadata.uid").String(), c: c, engine: engine}
 	require.NotEmpty(c.T, r.Name, "no run was made: %s", created)

@@ -46,5 +46,5 @@ func Submit(c *harness.Case, pipeline string, params Params) *Run {
 	created, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
 	require.Equal(t, http.StatusOK, response.StatusCode, "%s", created)
-	return adopt(c, Argo, string(created))
+	return Adopt(c, Argo, string(created))
 }

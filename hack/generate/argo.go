@@ -104,12 +104,18 @@ func argoPipeline(p pipeline) *argo.WorkflowTemplate {
 		Templates:  []argo.Template{argoCall("main", p, p.main, "")},
 	}
 	if p.onFailure != nil {
-		spec.OnExit = "on-failure"
-		handler := argoCall(spec.OnExit, p, *p.onFailure, "{{workflow.status}} != Succeeded")
+		handler := argoCall("on-failure", p, *p.onFailure, "{{workflow.status}} != Succeeded")
 		handler.RetryStrategy = &argo.RetryStrategy{Limit: new(intstr.FromInt(failureRetries)), RetryPolicy: argo.RetryPolicyAlways}
-		spec.Templates = append(spec.Templates, handler)
+		// A retry on the exit template itself renames its node, and Argo then holds its pods to the workflow's deadline.
+		spec.OnExit = "on-exit"
+		spec.Templates = append(spec.Templates, argoWrapper(spec.OnExit, handler), handler)
 	}
 	return workflowTemplate(p.name, p.title, p.summary, spec)
+}
+
+// argoWrapper is a template whose one step is another template.
+func argoWrapper(name string, inner argo.Template) argo.Template {
+	return argo.Template{Name: name, Steps: []argo.ParallelSteps{{Steps: []argo.WorkflowStep{{Name: inner.Name, Template: inner.Name}}}}}
 }
 
 func argoCall(name string, p pipeline, t task, when string) argo.Template {

@@ -36,7 +36,7 @@ func approvalManifests() []manifest {
 			{Name: launch.TokenParameter, Description: argo.AnyStringPtr("The digest and the plan, as DIGEST/PLAN.")},
 			{Name: launch.RequestParameter, Description: argo.AnyStringPtr("What is to be approved, and why.")},
 		}},
-		Templates: []argo.Template{{Name: "main", Steps: []argo.ParallelSteps{{Steps: []argo.WorkflowStep{{Name: form.Name, Template: form.Name}}}}}, form},
+		Templates: []argo.Template{argoWrapper("main", form), form},
 	}
 	template := workflowTemplate(launch.ApprovalPipeline, "Approve an upgrade", "A rollout starts this when it needs a person's approval. Do not submit it yourself.", spec)
 	return []manifest{file("pipelines", "argo", launch.ApprovalPipeline, template)}

@@ -77,6 +77,12 @@ func Acquire(ctx context.Context, c *kube.Client, namespace, name, who string) (
 	return l, nil
 }
 
+// Taken reports whether a process holds the Lease now.
+func Taken(ctx context.Context, c *kube.Client, namespace, name string) (bool, error) {
+	live, err := kube.For[coordinationv1.Lease](c, kube.Leases, namespace).Find(ctx, name)
+	return live != nil && err == nil && !new(sighting).expired(live), err
+}
+
 // sighting frees a Lease whose holder's clock runs ahead: it has stood still for long enough by our own.
 type sighting struct {
 	version string

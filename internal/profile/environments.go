@@ -29,6 +29,10 @@ type Environment struct {
 	Checks []Check `json:"checks,omitempty"`
 	// Accept lists the IDs of findings that are accepted in this environment alone.
 	Accept []string `json:"accept,omitempty"`
+	// Soak is how long a rollout watches the upgraded operator here, such as 30m.
+	Soak *Duration `json:"soak,omitempty"`
+	// Timeout is the longest single wait in a rollout's stages here, soak excluded.
+	Timeout *Duration `json:"timeout,omitempty"`
 	// Approval is when-needed (the default), or always, to have a person approve routine upgrades too.
 	Approval string `json:"approval,omitempty" enum:"when-needed,always"`
 	// ApprovalTimeout is how long a request for approval stays open before it counts as refused. It defaults to 3d.
@@ -60,6 +64,8 @@ func (e Environment) Validate() error {
 		return errors.New("kubeconfigSecret and waves are both set: keep one")
 	case e.KubeconfigSecret != "" && !objectName.MatchString(e.KubeconfigSecret):
 		return errors.New("kubeconfigSecret: expected the name of a Secret")
+	case e.Timeout != nil && e.Timeout.Duration == 0:
+		return errors.New("timeout must be longer than zero")
 	case e.Release != "" && !objectName.MatchString(e.Release):
 		return fmt.Errorf("release: %q is not a name", e.Release)
 	case e.Namespace != "" && !namespaceName.MatchString(e.Namespace):

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"belay/internal/fault"
+	"belay/internal/lease"
 	"belay/internal/record"
 	"belay/internal/release"
 	"belay/internal/settings"
@@ -17,6 +18,9 @@ import (
 	"belay/internal/stage/detect"
 	"belay/internal/step"
 )
+
+// abandonedAfter is how long another run may be idle between its steps.
+const abandonedAfter = 5 * time.Minute
 
 // cluster is one operator in one cluster.
 type cluster struct {
@@ -192,16 +196,19 @@ func (c *cluster) look(ctx context.Context, version string) (*detect.Sighting, e
 
 // awaitOthers waits out a run that someone else started. Until it ends, Helm may call a version deployed that is yet to be verified.
 func (c *cluster) awaitOthers(ctx context.Context) error {
-	patience := c.settings.Timeout + c.settings.Soak
 	for announced := ""; ; {
 		others, err := c.session.Records.Reserving(ctx, c.release)
 		if err != nil || len(others) == 0 {
 			return err
 		}
 		other := others[0]
-		if time.Since(other.Updated) > patience {
-			return fault.Blocked("run %s has not finished with release %s, and has been silent for %s. Undo it with belay-rollback, or let belay-upgrade settle it",
-				other.Run, c.release, patience)
+		working, err := lease.Taken(ctx, c.session.Cluster, c.session.Records.Namespace, stage.LeaseName(c.release))
+		if err != nil {
+			return err
+		}
+		if !working && time.Since(other.Updated) > abandonedAfter {
+			return fault.Blocked("run %s has not finished with release %s, and has been idle since %s. Undo it with belay-rollback, or let belay-upgrade settle it",
+				other.Run, c.release, stamp(other.Updated))
 		}
 		if announced != other.Run {
 			slog.Info(fmt.Sprintf("%s in %s: waiting for run %s", c.name, c.place(), other.Run))

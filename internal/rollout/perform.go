@@ -13,6 +13,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"belay/internal/finding"
+	"belay/internal/profile"
 	"belay/internal/record"
 	"belay/internal/rollout/launch"
 	"belay/internal/settings"
@@ -95,7 +96,7 @@ func (c *cluster) judge(ctx, _ context.Context, a *Attempt) error {
 // upgrade runs the stage, which plans again and refuses other bytes, or risks that have not passed the gate.
 func (c *cluster) upgrade(ctx, going context.Context, a *Attempt) error {
 	child := c.child(a, launch.UpgradePipeline, "upgrade")
-	child.Params["soak"] = c.settings.Soak.String()
+	child.Params["soak"] = firstSet(c.settings.Soak, c.environment.Soak)
 	if a.Proof != nil || a.Approval != nil {
 		child.Params["approved-plan"] = a.Fingerprint
 	}
@@ -180,7 +181,8 @@ func (c *cluster) child(a *Attempt, pipeline, purpose string) launch.Child {
 	name := c.nameOf(a, purpose)
 	params := map[string]string{
 		"run": name, "operator": c.name, "environment": a.Environment, "kubeconfig-secret": a.Cluster, "values-secret": a.ValuesSecret,
-		"version": a.Version, "digest": a.Digest, "accept": strings.Join(c.settings.Accept, ","), "timeout": c.settings.Timeout.String(),
+		"version": a.Version, "digest": a.Digest, "accept": strings.Join(c.settings.Accept, ","),
+		"timeout": firstSet(c.settings.Timeout, c.environment.Timeout),
 	}
 	// Manifests without a version go by their digest alone.
 	if _, err := semver.NewVersion(a.Version); err != nil {
@@ -190,6 +192,14 @@ func (c *cluster) child(a *Attempt, pipeline, purpose string) launch.Child {
 		params["operator"], params["profile"] = "", c.settings.Profile
 	}
 	return launch.Child{Pipeline: pipeline, Name: name, Labels: labelsOf(c.name), Params: params}
+}
+
+// firstSet lets a setting win over the profile.
+func firstSet(setting string, described *profile.Duration) string {
+	if setting == "" && described != nil {
+		return described.String()
+	}
+	return setting
 }
 
 // nameOf is the same in every pod of a rollout, and within the 63 characters that engines allow.

@@ -44,7 +44,6 @@ func Run(ctx context.Context, values settings.Sequence, result *Result) error {
 	if err != nil {
 		return err
 	}
-	client.Patience = min(client.Patience, values.Timeout)
 	h := home.Home{Client: client, Namespace: values.HomeNamespace, Secrets: result.Secrets}
 	if values.Submit {
 		result.State = record.Accepted
@@ -83,7 +82,7 @@ func submit(ctx context.Context, h home.Home, values settings.Sequence) error {
 		Params: map[string]string{
 			"operator": strings.Join(values.Operators, ","), "repository": values.Repository, "version": values.Version, "until": values.Until,
 			"accept": strings.Join(values.Accept, ","), "trigger": values.Trigger, "parallel": strconv.Itoa(values.Parallel),
-			"timeout": values.Timeout.String(), "soak": values.Soak.String(),
+			"timeout": values.Timeout, "soak": values.Soak,
 		},
 	})
 }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"time"
@@ -30,8 +31,9 @@ type Sequence struct {
 	Trigger    string   `env:"BELAY_TRIGGER, default=person" enum:"person,schedule,event" help:"What started the rollout. Only a person tries again a version that failed or was refused."`
 	Parallel   int      `env:"BELAY_PARALLEL, default=4" help:"The most plans and stages that run at once."`
 
-	Timeout time.Duration `env:"BELAY_TIMEOUT, default=10m" help:"The longest single wait in a stage, soak excluded."`
-	Soak    time.Duration `env:"BELAY_SOAK, default=150s" help:"How long each upgraded operator is watched."`
+	// These are handed on as text, so that one that is not set differs from zero.
+	Timeout string `env:"BELAY_TIMEOUT" help:"The longest single wait in a stage, soak excluded. Empty: the environment's, or else the stage's default."`
+	Soak    string `env:"BELAY_SOAK" help:"How long each upgraded operator is watched. Empty: the environment's, or else the stage's default."`
 
 	PipelineRun   string `env:"BELAY_PIPELINERUN" engine:"-" help:"The Tekton PipelineRun that this step is part of. Plans and stages are then PipelineRuns too."`
 	Workflow      string `env:"BELAY_WORKFLOW" engine:"-" help:"The Argo Workflow that this step is part of. With neither, plans and stages are the binaries beside this one."`
@@ -59,14 +61,16 @@ func (s Sequence) Tidy() (Sequence, error) {
 	case s.Version != "" && s.Profile == "" && len(s.Operators) != 1:
 		return s, fault.BadInput("BELAY_VERSION needs exactly one operator")
 	}
-	_, err := s.Stage().Tidy()
-	return s, err
+	if timeout, err := time.ParseDuration(cmp.Or(s.Timeout, "1s")); err != nil || timeout <= 0 {
+		return s, fault.BadInput("BELAY_TIMEOUT must be a duration longer than zero, such as 10m")
+	}
+	if soak, err := time.ParseDuration(cmp.Or(s.Soak, "0s")); err != nil || soak < 0 {
+		return s, fault.BadInput("BELAY_SOAK must be a duration, such as 150s")
+	}
+	return s, nil
 }
 
-// Stage returns the settings that all of the rollout's stages share.
+// Stage returns the settings with which the rollout sees a cluster as its stages will.
 func (s Sequence) Stage() Stage {
-	return Stage{
-		Run: s.Run, Version: s.Version, Accept: s.Accept, Timeout: s.Timeout, Soak: s.Soak, Concurrency: 1,
-		HomeNamespace: s.HomeNamespace, RecordNamespace: defaultNamespace,
-	}
+	return Stage{Run: s.Run, Version: s.Version, Accept: s.Accept, HomeNamespace: s.HomeNamespace, RecordNamespace: defaultNamespace}
 }

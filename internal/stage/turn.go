@@ -23,6 +23,9 @@ type Turn struct {
 	Settle func(context.Context, *record.Record) error
 }
 
+// LeaseName names the Lease on a release.
+func LeaseName(id release.ID) string { return "belay-" + id.Key() }
+
 // Take waits until no other run holds or reserves the release, then calls work. All that the session writes
 // meanwhile is fenced by the Lease, and work's context ends if the Lease is lost.
 func (s *Session) Take(ctx context.Context, turn Turn, work func(context.Context) error) error {
@@ -58,7 +61,7 @@ func (s *Session) Take(ctx context.Context, turn Turn, work func(context.Context
 
 // holding returns the rival, without calling work, if one turns out to be alive.
 func (s *Session) holding(ctx, waiting context.Context, turn Turn, work func(context.Context) error) (*record.Record, error) {
-	held, err := lease.Acquire(waiting, s.Cluster, s.Records.Namespace, "belay-"+turn.Release.Key(), s.Result.Step+" of run "+s.Settings.Run)
+	held, err := lease.Acquire(waiting, s.Cluster, s.Records.Namespace, LeaseName(turn.Release), s.Result.Step+" of run "+s.Settings.Run)
 	if errors.Is(err, lease.ErrHeld) {
 		return nil, fault.Blocked("%w", err)
 	}

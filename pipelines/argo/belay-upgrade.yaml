@@ -53,6 +53,10 @@ spec:
         templateRef:
           name: belay-stage
           template: stage
+  - name: on-exit
+    steps:
+    - - name: on-failure
+        template: on-failure
   - name: on-failure
     steps:
     - - name: rollback
@@ -147,4 +151,4 @@ spec:
       value: "32"
       description: The most requests in flight at once.
   serviceAccountName: belay
-  onExit: on-failure
+  onExit: on-exit

@@ -77,12 +77,12 @@ spec:
     default: "4"
   - name: timeout
     type: string
-    description: The longest single wait in a stage, soak excluded.
-    default: 10m
+    description: 'The longest single wait in a stage, soak excluded. Empty: the environment''s, or else the stage''s default.'
+    default: ""
   - name: soak
     type: string
-    description: How long each upgraded operator is watched.
-    default: 150s
+    description: 'How long each upgraded operator is watched. Empty: the environment''s, or else the stage''s default.'
+    default: ""
   results:
   - name: state
     description: How far the change got, such as service-verified, up-to-date, blocked or failed.

@@ -43,11 +43,11 @@ spec:
         value: "4"
         description: The most plans and stages that run at once.
       - name: timeout
-        value: 10m
-        description: The longest single wait in a stage, soak excluded.
+        value: ""
+        description: 'The longest single wait in a stage, soak excluded. Empty: the environment''s, or else the stage''s default.'
       - name: soak
-        value: 150s
-        description: How long each upgraded operator is watched.
+        value: ""
+        description: 'How long each upgraded operator is watched. Empty: the environment''s, or else the stage''s default.'
     outputs:
       parameters:
       - name: state
@@ -176,9 +176,9 @@ spec:
       value: "4"
       description: The most plans and stages that run at once.
     - name: timeout
-      value: 10m
-      description: The longest single wait in a stage, soak excluded.
+      value: ""
+      description: 'The longest single wait in a stage, soak excluded. Empty: the environment''s, or else the stage''s default.'
     - name: soak
-      value: 150s
-      description: How long each upgraded operator is watched.
+      value: ""
+      description: 'How long each upgraded operator is watched. Empty: the environment''s, or else the stage''s default.'
   serviceAccountName: belay

@@ -49,12 +49,12 @@ spec:
     default: "4"
   - name: timeout
     type: string
-    description: The longest single wait in a stage, soak excluded.
-    default: 10m
+    description: 'The longest single wait in a stage, soak excluded. Empty: the environment''s, or else the stage''s default.'
+    default: ""
   - name: soak
     type: string
-    description: How long each upgraded operator is watched.
-    default: 150s
+    description: 'How long each upgraded operator is watched. Empty: the environment''s, or else the stage''s default.'
+    default: ""
   description: Carry operators through all their hops and environments, by starting plans and stages and waiting for them.
   steps:
   - name: rollout
