@@ -24,7 +24,11 @@ import (
 // writeThroughTheWebhooks starts 20 writes a second, none of them retried. It uses the version that is not stored,
 // so each passes the conversion webhook as well as the admission webhook.
 func writeThroughTheWebhooks(c *harness.Case) (stop func()) {
-	c.Create("{apiVersion: '${GROUP}/v1', kind: Widget, metadata: {name: busy}, spec: {replicas: 1}}")
+	// Writes to one object would queue behind each other.
+	const objects = 20
+	for i := range objects {
+		c.Create(fmt.Sprintf("{apiVersion: '${GROUP}/v1', kind: Widget, metadata: {name: busy-%d}, spec: {replicas: 1}}", i))
+	}
 	widgets := c.Client.Resource(schema.GroupVersionResource{Group: c.Group, Version: "v1alpha1", Resource: "widgets"}).Namespace(c.Namespace)
 	ctx, cancel := context.WithCancel(c.T.Context())
 	var writers sync.WaitGroup
@@ -32,15 +36,15 @@ func writeThroughTheWebhooks(c *harness.Case) (stop func()) {
 	var failures []string
 	sent := 0
 	// The ceiling keeps a machine that cannot keep up from piling requests on the API server.
-	underWay := make(chan struct{}, 4)
+	underWay := make(chan struct{}, 2*objects)
 	writers.Go(func() {
 		for tick := time.Tick(50 * time.Millisecond); ctx.Err() == nil; sent++ {
 			<-tick
 			underWay <- struct{}{}
-			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"write":"%d"}}}`, sent)
+			name, patch := fmt.Sprintf("busy-%d", sent%objects), fmt.Appendf(nil, `{"metadata":{"annotations":{"write":"%d"}}}`, sent)
 			writers.Go(func() {
 				defer func() { <-underWay }()
-				if _, err := widgets.Patch(context.Background(), "busy", types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+				if _, err := widgets.Patch(context.Background(), name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 					mu.Lock()
 					defer mu.Unlock()
 					failures = append(failures, time.Now().Format(time.TimeOnly)+" "+err.Error())
@@ -100,7 +104,7 @@ func TestACertainFailureIsNamedWithItsEvidence(t *testing.T) {
 			requireRolledBack(c, stage)
 			assert.Equal(t, "apply", stage.Step)
 			assert.Contains(t, stage.Log, tc.cause)
-			assert.Contains(t, stage.Stdout, tc.evidence)
+			assert.Contains(t, stage.Log, tc.evidence)
 		})
 	}
 }
@@ -113,15 +117,33 @@ func TestARollbackTakesTheLockFromTheFailedVersion(t *testing.T) {
 	c.AssertReconciles(installed)
 }
 
-func TestAStatefulSetComesBackFromABrokenPod(t *testing.T) {
-	member := func(version, flaw string) chart.Chart {
-		return chart.New(version).With("templates/db.yaml", `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {minReadySeconds: 10, selector: {matchLabels: {app: db}},
-  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: "${IMAGE}:operand", args: [--operand, --flaw=`+flaw+`]}]}}}}`)
+func TestOtherWorkloadsComeBackFromABrokenPod(t *testing.T) {
+	for _, kind := range []string{"StatefulSet", "DaemonSet"} {
+		t.Run(kind, func(t *testing.T) {
+			running := func(version, arg string) chart.Chart {
+				return chart.New(version).With("templates/db.yaml", `{apiVersion: apps/v1, kind: `+kind+`, metadata: {name: db}, spec: {minReadySeconds: 10, selector: {matchLabels: {app: db}},
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: "${IMAGE}:operand", args: [--operand, `+arg+`]}]}}}}`)
+			}
+			c := install(t, running(installed, "--version=a"))
+			assertRuns := func(arg string) {
+				pods, err := c.List("Pod", "app=db")
+				require.NoError(t, err)
+				require.NotEmpty(t, pods)
+				for _, pod := range pods {
+					assert.Equal(t, arg, pod.Field("spec.containers.0.args.1"))
+					assert.Equal(t, "True", pod.Field(harness.ReadyStatus))
+				}
+			}
+			broken := c.Stage(upgrade(c, running(target, "--flaw=crash")))
+			requireRolledBack(c, broken)
+			assert.Contains(t, broken.Log, "keeps crashing")
+			assertRuns("--version=a")
+
+			good := c.Stage(upgrade(c, running("1.1.1", "--version=b")))
+			require.Equal(t, harness.ExitDone, good.Exit, good.String())
+			assertRuns("--version=b")
+		})
 	}
-	c := install(t, member(installed, ""))
-	requireRolledBack(c, c.Stage(upgrade(c, member(target, "crash"))))
-	assert.NoError(t, c.Has("Pod/db-0", "spec.containers.0.args.1", "--flaw="))
-	assert.NoError(t, c.Has("Pod/db-0", harness.ReadyStatus, "True"))
 }
 
 func TestTheProfileClosesAWebhookGap(t *testing.T) {

@@ -127,7 +127,7 @@ func (p *prover) judge(k checker, result Result) error {
 		p.saw("check " + k.Name + ": " + result.Message)
 		return nil
 	}
-	f := finding.Block(finding.CheckFailed, k.Name, "check "+k.Name, result.Message, "Read the operator's last log lines in the result.")
+	f := finding.Block(finding.CheckFailed, k.Name, "check "+k.Name, result.Message, "Read the operator's last log lines, in the step's log or the report.")
 	switch {
 	case k.doomed:
 		f = existing(f)

@@ -10,9 +10,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"belay/internal/fault"
+	"belay/internal/kube"
 	"belay/internal/profile"
 )
 
@@ -143,6 +145,20 @@ func TestOnlyTheNamedWebhookIsJudged(t *testing.T) {
 		`Widget "belay-dry-run" is invalid: spec: Required value`:   notReached,
 	} {
 		assert.Equal(t, want, classify(errors.New(text), "w.example.test"), text)
+	}
+}
+
+func TestWorthTrying(t *testing.T) {
+	secrets, configMaps := kube.Resource{GroupVersionResource: kube.Secrets, Namespaced: true}, kube.Resource{GroupVersionResource: kube.ConfigMaps, Namespaced: true}
+	for rule, want := range map[string][2]bool{
+		`{resources: [secrets]}`:             {true, false},
+		`{resources: ["secrets/*"]}`:         {true, false},
+		`{resources: [secrets/status]}`:      {false, false},
+		`{resources: ["*/*"]}`:               {false, true},
+		`{resources: ["*"], scope: Cluster}`: {false, false},
+	} {
+		parsed := *parse[admissionv1.Rule](t, rule)
+		assert.Equal(t, want, [2]bool{worthTrying(parsed, secrets), worthTrying(parsed, configMaps)}, rule)
 	}
 }
 

@@ -88,7 +88,7 @@ func (r *recount) findings() []finding.Finding {
 	add(r.edited, finding.Warn(finding.TurnedUnhealthy, "edited", "custom resources",
 		fmt.Sprintf("%d turned unhealthy, and someone edited them during the run", r.edited.Count), "Find out whether the edit or the upgrade is the cause."))
 	add(r.unready, finding.Block(finding.OperandsUnready, "", "operands",
-		fmt.Sprintf("%d are not ready, and were before the upgrade", r.unready.Count), "Look at their pods. If they only roll slowly, raise the timeout."))
+		fmt.Sprintf("%d have turned unready since the upgrade began", r.unready.Count), "Look at their pods. If they only roll slowly, raise the timeout."))
 	add(r.restarted, finding.Warn(finding.OperandsRestarted, "", "operands",
 		fmt.Sprintf("%d pods of %d operands started or restarted during the run", r.starts, r.restarted.Count),
 		"Expect the same in the next environment, and upgrade it in a maintenance window."))

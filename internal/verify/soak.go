@@ -101,7 +101,7 @@ func (w *restartWatch) update(states []workload.State, b Baseline) []finding.Fin
 				continue
 			}
 			f := finding.Block(finding.OperatorRestarted, state.Ref.String(), state.Ref.String(),
-				fmt.Sprintf("pod %s restarted: %s", p.Name, pod.Describe(p)), "Read the pod's last log lines in the result.")
+				fmt.Sprintf("pod %s restarted: %s", p.Name, pod.Describe(p)), "Read the pod's last log lines, in the step's log or the report.")
 			if b.restarted(p) {
 				f = existing(f)
 			}

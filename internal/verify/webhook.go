@@ -114,15 +114,24 @@ func (s surface) targets(ctx context.Context, webhook workload.Webhook) ([]targe
 				return nil, err
 			}
 			for _, resource := range resources {
-				covered := matches(rule.Resources, resource.Resource) || slices.Contains(rule.Resources, "*/*") || slices.Contains(rule.Resources, resource.Resource+"/*")
-				scope := ptr.Deref(rule.Scope, admissionv1.AllScopes)
-				if covered && (creates || updates) && (scope == admissionv1.AllScopes || resource.Namespaced == (scope == admissionv1.NamespacedScope)) {
+				if (creates || updates) && worthTrying(rule.Rule, resource) {
 					targets = append(targets, target{Resource: resource, creates: creates, updates: updates})
 				}
 			}
 		}
 	}
 	return targets[:min(len(targets), maxKindsTried)], nil
+}
+
+// worthTrying lets ConfigMaps stand for all the core kinds under a wildcard, so that no Secret is read for a probe.
+func worthTrying(rule admissionv1.Rule, resource kube.Resource) bool {
+	if scope := ptr.Deref(rule.Scope, admissionv1.AllScopes); scope != admissionv1.AllScopes && resource.Namespaced != (scope == admissionv1.NamespacedScope) {
+		return false
+	}
+	return slices.ContainsFunc(rule.Resources, func(pattern string) bool {
+		name := strings.TrimSuffix(pattern, "/*")
+		return name == resource.Resource || name == "*" && (resource.Group != "" || resource.GroupVersionResource == kube.ConfigMaps)
+	})
 }
 
 func (s surface) versionsUnder(rule admissionv1.Rule) []schema.GroupVersion {

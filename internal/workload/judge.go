@@ -74,6 +74,11 @@ func judge(s State, o Options, hadMinimum bool, now time.Time) standing {
 }
 
 func podFailure(s State, o Options, now time.Time) error {
+	allowed := cmp.Or(o.Policy.Crashes, defaultCrashes)
+	// A returning pod may start before its CRDs are back, and nothing is gained by giving a rollback up early.
+	if o.Returning {
+		allowed++
+	}
 	var crashing []*corev1.Pod
 	for _, p := range s.New {
 		// A pod from before the run has a history of its own.
@@ -83,7 +88,7 @@ func podFailure(s State, o Options, now time.Time) error {
 		if err := pod.Unpullable(p, now); err != nil {
 			return fmt.Errorf("%s: %w", s.Ref, err)
 		}
-		if pod.Crashes(p) >= cmp.Or(o.Policy.Crashes, defaultCrashes) {
+		if pod.Crashes(p) >= allowed {
 			crashing = append(crashing, p)
 		}
 	}
