@@ -26,8 +26,8 @@ TEST_FLAGS ?=
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: ## Build each step into bin/
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./steps/...
+build: ## Build each step, and the belay command, into bin/
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./steps/... ./cmd/...
 
 demo: ## Show a good upgrade, and a broken one that is rolled back (ENGINE=tekton|argo)
 	@hack/demo.sh '$(ENGINE)'

@@ -3,8 +3,6 @@ package change
 import (
 	"encoding/base64"
 	"reflect"
-	"regexp"
-	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -61,20 +59,6 @@ func Leaves(object *unstructured.Unstructured) map[string]any {
 	leaves := map[string]any{}
 	eachLeaf(nil, declared(object), nil, func(at fieldPath, value, _ any) { leaves[at.String()] = value })
 	return leaves
-}
-
-var containerImage = regexp.MustCompile(`(?i)containers\[[^]]*\]\.image$`)
-
-// Images returns the images of the containers in an object, sorted.
-func Images(object *unstructured.Unstructured) []string {
-	var images []string
-	for path, value := range Leaves(object) {
-		if image, ok := value.(string); ok && containerImage.MatchString(path) {
-			images = append(images, image)
-		}
-	}
-	slices.Sort(images)
-	return images
 }
 
 // eachLeaf visits every scalar in value, with what stands at the same place in live.

@@ -53,6 +53,8 @@ type Profile struct {
 	GitOps GitOps `json:"gitops,omitzero"`
 	// Agent sets how risky upgrades are reviewed, and what follows a failed one.
 	Agent Agent `json:"agent,omitzero"`
+	// Notify names a webhook that hears how runs end.
+	Notify Notify `json:"notify,omitzero"`
 	// Backup sets where backups go and how many are kept.
 	Backup Backup `json:"backup,omitzero"`
 }

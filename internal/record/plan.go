@@ -2,12 +2,14 @@ package record
 
 import (
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"belay/internal/finding"
 	"belay/internal/profile"
+	"belay/internal/redact"
 	"belay/internal/release"
 )
 
@@ -39,6 +41,20 @@ type Plan struct {
 	Replace []string `json:"replace,omitempty"`
 	// MovedValues maps a value that the target no longer reads to the key that seems to have taken its place.
 	MovedValues map[string]string `json:"movedValues,omitempty"`
+}
+
+// Conceal masks the plan's Secrets, and those of the user's values that name no object or image.
+func (p *Plan) Conceal(secrets *redact.Secrets) {
+	objects := slices.Concat(p.From.Everything(), p.To.Everything())
+	secrets.AddObjects(objects)
+	public := slices.Concat(p.From.CRDNames(), p.To.CRDNames())
+	for _, object := range objects {
+		public = append(public, object.GetAPIVersion(), object.GetNamespace(), object.GetName())
+		public = append(public, release.Images(object)...)
+	}
+	for _, side := range []*Side{&p.From, &p.To} {
+		secrets.AddEveryValue(side.Revision.Values, strings.Join(public, " "))
+	}
 }
 
 // Side is a release before or after the upgrade.

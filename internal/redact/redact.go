@@ -15,10 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
+// Mask stands in for a secret.
+const Mask = "[redacted]"
+
+// Shorter values would mask ordinary words. One whose key does not call it a secret must be longer still.
 const (
-	mask = "[redacted]"
-	// Shorter values would mask ordinary words.
-	shortest = 8
+	shortest        = 8
+	shortestUnnamed = 12
 )
 
 var (
@@ -52,17 +55,37 @@ func (s *Secrets) Add(value string) {
 }
 
 // AddValues masks the Helm values whose keys say that they are secret.
-func (s *Secrets) AddValues(values map[string]any) { s.walk(values, false) }
-
-func (s *Secrets) walk(value any, secret bool) {
-	switch value := value.(type) {
-	case string:
+func (s *Secrets) AddValues(values map[string]any) {
+	walk(values, false, func(value string, secret bool) {
 		if secret {
 			s.Add(value)
 		}
+	})
+}
+
+// AddEveryValue masks Helm values whatever their keys, since any may be a secret. It spares those that are part of the public text.
+func (s *Secrets) AddEveryValue(values map[string]any, public string) {
+	walk(values, false, func(value string, secret bool) {
+		if secret || len(value) >= shortestUnnamed && !strings.Contains(public, value) {
+			s.Add(value)
+		}
+	})
+}
+
+// Sensitive reports whether a field's path, such as env[API_TOKEN].value, says that it holds a secret.
+func Sensitive(path string) bool {
+	path = strings.TrimSuffix(path, "].value")
+	name := path[strings.LastIndexAny(path, ".[")+1:]
+	return secretKey.MatchString(name) && !referenceKey.MatchString(name)
+}
+
+func walk(value any, secret bool, visit func(value string, secret bool)) {
+	switch value := value.(type) {
+	case string:
+		visit(value, secret)
 	case []any:
 		for _, item := range value {
-			s.walk(item, secret)
+			walk(item, secret, visit)
 		}
 	case map[string]any:
 		for key, item := range value {
@@ -70,7 +93,7 @@ func (s *Secrets) walk(value any, secret bool) {
 			if name, named := value["name"].(string); named && key == "value" {
 				key = name
 			}
-			s.walk(item, (secret || secretKey.MatchString(key)) && !referenceKey.MatchString(key))
+			walk(item, (secret || secretKey.MatchString(key)) && !referenceKey.MatchString(key), visit)
 		}
 	}
 }
@@ -102,11 +125,11 @@ func (s *Secrets) Text(text string) string {
 		var pairs []string
 		// The longest goes first, so that a secret which starts with another is masked whole.
 		for _, value := range slices.SortedFunc(maps.Keys(s.values), func(a, b string) int { return len(b) - len(a) }) {
-			pairs = append(pairs, value, mask)
+			pairs = append(pairs, value, Mask)
 		}
 		s.replacer = strings.NewReplacer(pairs...)
 	}
-	return urlLogin.ReplaceAllString(s.replacer.Replace(text), "${1}"+mask+"@")
+	return urlLogin.ReplaceAllString(s.replacer.Replace(text), "${1}"+Mask+"@")
 }
 
 // Lines is Text for each line.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"belay/internal/notify"
 	"belay/internal/profile"
 	"belay/internal/record"
 	"belay/internal/rollout/launch"
@@ -53,6 +54,10 @@ func (c *cluster) gate(ctx, going context.Context, a *Attempt) error {
 		if err := c.note(ctx, a, text, func() { a.Approval = approval }); err != nil {
 			return err
 		}
+		notify.Send(ctx, c.home, c.session.Profile.Notify, notify.Message{
+			Text: c.name + " " + text + ". The request is " + approval.Request + ".", Event: notify.AwaitingApproval,
+			Run: c.settings.Run, Operator: c.name, Environment: c.environment.Name, From: a.From, To: a.Version,
+		})
 	}
 	question := c.question(a)
 	if a.Approval.Given.IsZero() {

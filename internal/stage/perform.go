@@ -140,6 +140,7 @@ func (s *Session) Perform(ctx context.Context, definition settings.Step, act Act
 		s.fail(ctx, definition, err)
 	}
 	r.Step(definition.Name).Ended = time.Now()
+	defer s.tell(ctx, definition)
 
 	if err != nil {
 		var cancel context.CancelFunc

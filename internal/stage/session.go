@@ -135,17 +135,9 @@ func (s *Session) FailRevision(ctx context.Context, number int, action string, c
 func (s *Session) Plan(ctx context.Context) (*record.Plan, error) {
 	plan, err := record.Planned.Get(ctx, s.Records, s.Record)
 	if err == nil {
-		s.Conceal(plan)
+		plan.Conceal(s.Result.Secrets)
 	}
 	return plan, err
-}
-
-// Conceal masks a plan's secrets in all that the step shows.
-func (s *Session) Conceal(plan *record.Plan) {
-	for _, side := range []*record.Side{&plan.From, &plan.To} {
-		s.Result.Secrets.AddValues(side.Revision.Values)
-		s.Result.Secrets.AddObjects(side.Everything())
-	}
 }
 
 // BackupStore opens the place where the profile keeps backups.

@@ -101,7 +101,7 @@ func StillApplied(ctx context.Context, s *stage.Session, plan *record.Plan) erro
 		if err != nil {
 			return err
 		}
-		if live == nil || len(change.Images(live)) == 0 {
+		if live == nil || len(release.Images(live)) == 0 {
 			continue
 		}
 		d, err := set.Decide(pair, live)

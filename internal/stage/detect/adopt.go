@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"belay/internal/change"
 	"belay/internal/fault"
 	"belay/internal/kube"
 	"belay/internal/release"
@@ -69,7 +68,7 @@ func (f *Sighting) adopt(ctx context.Context, s *stage.Session, id release.ID, f
 func versionOf(live []*unstructured.Unstructured) string {
 	var workloadLabels, tags, labels []string
 	for _, object := range live {
-		images := change.Images(object)
+		images := release.Images(object)
 		if len(images) > 0 {
 			workloadLabels = append(workloadLabels, object.GetLabels()[versionLabel])
 		}

@@ -47,7 +47,7 @@ func Act(ctx context.Context, s *stage.Session) error {
 // Finish checks the draft against the cluster and gives the verdict. A blocked plan is an error.
 func (d *Draft) Finish(ctx context.Context) error {
 	s, r := d.session, d.session.Record
-	s.Conceal(d.Plan)
+	d.Plan.Conceal(s.Result.Secrets)
 	if !d.unrendered {
 		if err := d.check(ctx); err != nil {
 			return err

@@ -35,8 +35,8 @@ func (d *Draft) fromChart(ctx context.Context, pin *record.Pin) error {
 	if err != nil {
 		return err
 	}
-	s.Conceal(d.Plan)
 	values := release.Overlay(defaults, d.stored.Values, s.Profile.Values)
+	d.Plan.To.Revision.Values = values
 	rendered, err := cluster.Render(chart, helm.Request{Release: id, Number: s.Record.Target.Revision, Values: values})
 	if err == nil {
 		err = d.setTarget(ctx, &rendered.Revision, rendered.CRDs)

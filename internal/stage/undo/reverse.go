@@ -65,6 +65,7 @@ func reverse(ctx context.Context, original *stage.Session, run string) error {
 	if err := s.Reach(ctx, record.RolledBack, evidence); err != nil {
 		return err
 	}
+	s.Notify(ctx, string(record.RolledBack))
 	promoted.UndoneBy = run
 	promoted.Reach(record.RolledBack, []string{evidence})
 	return original.Save(ctx)
