@@ -142,7 +142,7 @@ func (c *Check) switchedOff(k key, installed *probe) bool {
 
 func (c *Check) ignored(k key, oldDefaults, defaults map[string]any) finding.Finding {
 	fix := "Find what replaces it in the release notes and set that in the profile's values, with " + k.String() + " set to null."
-	if moved := successor(k, oldDefaults, defaults); moved != nil {
+	if moved := key(Successor(k, oldDefaults, defaults)); moved != nil {
 		if c.Plan.MovedValues == nil {
 			c.Plan.MovedValues = map[string]string{}
 		}
@@ -153,8 +153,8 @@ func (c *Check) ignored(k key, oldDefaults, defaults map[string]any) finding.Fin
 		"The release sets "+k.String()+", which the installed chart reads and the target does not.", fix)
 }
 
-// successor returns the one new default whose name ends most like the key's, if there is one.
-func successor(k key, oldDefaults, defaults map[string]any) key {
+// Successor returns the path of the one new default whose name ends most like the key's, if there is one.
+func Successor(k []string, oldDefaults, defaults map[string]any) []string {
 	var best key
 	bestScore, tied := 0, false
 	for _, candidate := range keysOf(nil, defaults) {

@@ -32,7 +32,7 @@ var (
 func Upgrade() []Step { return []Step{Detect, Plan, Backup, CRDMigrate, Apply, SmokeTest, Promote} }
 
 // Steps lists every binary.
-func Steps() []Step { return append(Upgrade(), Rollback, Rollout) }
+func Steps() []Step { return append(Upgrade(), Rollback, Rollout, Review, Replan) }
 
 // Setting is one environment variable of a step.
 type Setting struct {
