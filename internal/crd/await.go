@@ -26,6 +26,8 @@ const (
 	agreeingAnswers = 5
 	// peerGrace is twice what Kubernetes itself allows for other API servers to learn of a CRD.
 	peerGrace = 10 * time.Second
+	// longestRequest is the API server's own limit.
+	longestRequest = time.Minute
 )
 
 func (s *session) within(ctx context.Context, what string) (context.Context, context.CancelFunc) {
@@ -120,6 +122,13 @@ func (s *session) awaitEndpoints(ctx context.Context, service *apiextensionsv1.S
 			return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready })
 		}), nil
 	})
+}
+
+func awaitClosed(closed <-chan struct{}, atMost time.Duration) {
+	select {
+	case <-closed:
+	case <-time.After(atMost):
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

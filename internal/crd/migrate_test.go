@@ -186,6 +186,26 @@ func TestMigrateWaitsForAnAPIServerThatLearnsLate(t *testing.T) {
 	requireMigrated(f, 1)
 }
 
+func TestMigrateNoticesThatItsFirstWritesChangedNothing(t *testing.T) {
+	f := crdtest.New(t)
+	f.Install(f.Widgets("v1alpha1* "+counted, "v1 "+counted))
+	for i := range 5 {
+		f.Apply("v1", fmt.Sprint("w", i), "spec: {count: 1}")
+	}
+	f.Overwrite(f.Widgets("v1alpha1 "+counted, "v1* "+counted))
+	var patches atomic.Int32
+	lagging := f.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if patchesObject(r) && patches.Add(1) <= 3 {
+			r = r.Clone(r.Context())
+			r.URL.RawQuery += "&dryRun=All"
+		}
+		return next.RoundTrip(r)
+	})
+	_, err := crd.Migrate(t.Context(), lagging, []string{f.Name()}, 1)
+	require.NoError(t, err)
+	requireMigrated(f, 5)
+}
+
 func TestMigrateNeverTrimsAfterARefusal(t *testing.T) {
 	f := crdtest.New(t)
 	dueForMigration(f, 5)

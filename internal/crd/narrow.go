@@ -2,18 +2,14 @@ package crd
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"belay/internal/crd/shape"
 	"belay/internal/finding"
-	"belay/internal/kube"
 )
 
 // lateWrites bounds the wait for a watch to end. The API server ends it a second after it stops using the wider schema.
@@ -93,7 +89,7 @@ func (s *session) guarded(ctx context.Context, def *CRD, version string, write f
 	defer cancel()
 	var late <-chan struct{}
 	err := s.client.Settle(ctx, func(ctx context.Context) (err error) {
-		if late, err = s.follow(ctx, def, version, inspect); err != nil {
+		if late, err = follow(ctx, s.client, def, version, inspect); err != nil {
 			return err
 		}
 		return Scan(ctx, s.client, def, version, func(object *unstructured.Unstructured) error {
@@ -107,41 +103,8 @@ func (s *session) guarded(ctx context.Context, def *CRD, version string, write f
 	if err := write(); err != nil {
 		return err
 	}
-	select {
-	case <-late:
-	case <-time.After(lateWrites):
-	}
+	awaitClosed(late, lateWrites)
 	return write()
-}
-
-// follow shows inspect each change from now on. The channel closes when inspect objects, or when the watch ends.
-func (s *session) follow(ctx context.Context, def *CRD, version string, inspect func(*unstructured.Unstructured) bool) (<-chan struct{}, error) {
-	page, err := firstPage(ctx, s.client, def, version)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := s.client.Stream(ctx, kube.Request{
-		Path:  kube.For[header](s.client, resourceOf(def, version), "").Path(),
-		Query: url.Values{"watch": {"true"}, "resourceVersion": {page.ResourceVersion}},
-	})
-	if err != nil {
-		return nil, err
-	}
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		defer func() { _ = stream.Close() }()
-		for events := json.NewDecoder(stream); ; {
-			var event struct {
-				Type   watch.EventType           `json:"type"`
-				Object unstructured.Unstructured `json:"object"`
-			}
-			if events.Decode(&event) != nil || event.Type == watch.Error || event.Type != watch.Deleted && inspect(&event.Object) {
-				return
-			}
-		}
-	}()
-	return ended, nil
 }
 
 func keptWide(def *CRD, path string) finding.Finding {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"belay/internal/kube"
 )
@@ -59,6 +60,36 @@ func firstPage(ctx context.Context, c *kube.Client, def *CRD, version string) (p
 	}
 	err = json.Unmarshal(body, &page)
 	return page, err
+}
+
+// follow shows inspect each change from now on. The channel closes when inspect objects, or when the watch ends.
+func follow(ctx context.Context, c *kube.Client, def *CRD, version string, inspect func(*unstructured.Unstructured) bool) (<-chan struct{}, error) {
+	page, err := firstPage(ctx, c, def, version)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := c.Stream(ctx, kube.Request{
+		Path:  kube.For[header](c, resourceOf(def, version), "").Path(),
+		Query: url.Values{"watch": {"true"}, "resourceVersion": {page.ResourceVersion}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		defer func() { _ = stream.Close() }()
+		for events := json.NewDecoder(stream); ; {
+			var event struct {
+				Type   watch.EventType           `json:"type"`
+				Object unstructured.Unstructured `json:"object"`
+			}
+			if events.Decode(&event) != nil || event.Type == watch.Error || event.Type != watch.Deleted && inspect(&event.Object) {
+				return
+			}
+		}
+	}()
+	return ended, nil
 }
 
 // Ref names a CRD in a finding.

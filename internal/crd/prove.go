@@ -94,16 +94,30 @@ func (s *session) proveRoundTrip(ctx context.Context, live *CRD, version string,
 			losses.Add(ObjectRef(live, before), refusedRewrite(live, refusal))
 			return
 		}
-		var found []finding.Finding
-		for _, d := range shape.Compare(before.Object, after.Object, structure, structure) {
-			if !respelled(d) {
-				found = append(found, finding.Block(finding.ConversionLossy, live.Name+":"+d.Path, Ref(live),
-					fmt.Sprintf("The conversion webhook does not give %s back unchanged after converting %s to %s and back.", d.Path, version, Storage(live)),
-					"Move or remove the values, as the operator's release notes describe, or accept their loss."))
-			}
-		}
-		losses.Add(ObjectRef(live, before), found...)
+		losses.Add(ObjectRef(live, before), mangled(live, structure, before, after)...)
 	})
+}
+
+// Mangled returns a finding for each value that a round trip through the conversion webhook has dropped or changed.
+func Mangled(def *CRD, before, after *unstructured.Unstructured) ([]finding.Finding, error) {
+	version := before.GroupVersionKind().Version
+	if Version(def, version) == nil {
+		return mangled(def, nil, before, after), nil
+	}
+	structure, err := shape.StructureOf(SchemaOf(def, version))
+	return mangled(def, structure, before, after), err
+}
+
+func mangled(def *CRD, structure *shape.Structure, before, after *unstructured.Unstructured) []finding.Finding {
+	var found []finding.Finding
+	for _, d := range shape.Compare(before.Object, after.Object, structure, structure) {
+		if !respelled(d) {
+			found = append(found, finding.Block(finding.ConversionLossy, def.Name+":"+d.Path, Ref(def),
+				fmt.Sprintf("The conversion webhook does not give %s back unchanged after converting %s to another version and back.", d.Path, before.GroupVersionKind().Version),
+				"Move or remove the values, as the operator's release notes describe, or accept their loss."))
+		}
+	}
+	return found
 }
 
 // dryRunAll sends the rewrite of every object as a dry run, and gives judge the answer or the refusal.

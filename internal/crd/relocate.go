@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"belay/internal/kube"
 )
@@ -33,15 +36,7 @@ func (m move) name() string { return m.goal.Name }
 // relocate sets storage versions, proves that objects survive them, rewrites the objects and trims storedVersions.
 // Each part is done for all CRDs before the next begins.
 func (s *session) relocate(ctx context.Context, moves []move) error {
-	if err := each(s, moves, func(m move) error { return s.switchStorage(ctx, m) }); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(moves, func(m move) bool { return m.everything }) {
-		if err := s.awaitPeers(ctx); err != nil {
-			return err
-		}
-	}
-	if err := each(s, moves, func(m move) error { return s.proveOrFallBack(ctx, m) }); err != nil {
+	if err := s.prepare(ctx, moves); err != nil {
 		return err
 	}
 	return each(s, moves, func(m move) error {
@@ -53,23 +48,49 @@ func (s *session) relocate(ctx context.Context, moves []move) error {
 	})
 }
 
-func (s *session) switchStorage(ctx context.Context, m move) (err error) {
-	var live *CRD
-	if m.stage != nil && m.everything {
-		live, err = s.advance(ctx, m.goal, leaveMarks, m.stage)
-	} else {
-		live, err = s.observe(ctx, m.name())
+// prepare returns once nothing stores objects in the old versions any more, and the new ones are proven.
+func (s *session) prepare(ctx context.Context, moves []move) error {
+	moves = slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return !m.everything })
+	if len(moves) == 0 {
+		return nil
 	}
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	var draining sync.WaitGroup
+	if err := each(s, moves, func(m move) error { return s.switchStorage(watching, m, &draining) }); err != nil {
+		return err
+	}
+	if err := s.awaitPeers(ctx); err != nil {
+		return err
+	}
+	draining.Wait()
+	return each(s, moves, func(m move) error { return s.proveOrFallBack(ctx, m) })
+}
+
+// switchStorage adds to draining a wait for the old storage to close. Discovery can show the new version before requests
+// use it, but a watch from before the change ends only once the last request under the old one has.
+func (s *session) switchStorage(ctx context.Context, m move, draining *sync.WaitGroup) error {
+	live, err := s.observe(ctx, m.name())
 	if err != nil {
 		return err
+	}
+	if m.stage != nil {
+		var closed <-chan struct{}
+		if Storage(m.stage(live, goalRules)) != Storage(live) {
+			// No watch opens while the conversion webhook is down, which the proof goes on to report.
+			closed, _ = follow(ctx, s.client.WithPatience(lateWrites), live, Readable(live), func(*unstructured.Unstructured) bool { return false })
+		}
+		if live, err = s.advance(ctx, m.goal, leaveMarks, m.stage); err != nil {
+			return err
+		}
+		if closed != nil {
+			draining.Go(func() { awaitClosed(closed, longestRequest) })
+		}
 	}
 	return s.awaitServed(ctx, live)
 }
 
 func (s *session) proveOrFallBack(ctx context.Context, m move) error {
-	if !m.everything {
-		return nil
-	}
 	err := s.prove(ctx, m.name())
 	if m.stage == nil || !errors.Is(err, errLossy) {
 		return err
@@ -87,10 +108,7 @@ func (s *session) proveOrFallBack(ctx context.Context, m move) error {
 
 func (s *session) rewriteAndTrim(ctx context.Context, m move, again bool) error {
 	if again {
-		if err := errors.Join(s.switchStorage(ctx, m), s.awaitPeers(ctx)); err != nil {
-			return err
-		}
-		if err := s.proveOrFallBack(ctx, m); err != nil {
+		if err := s.prepare(ctx, []move{m}); err != nil {
 			return err
 		}
 	}

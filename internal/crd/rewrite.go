@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"belay/internal/crd/shape"
 	"belay/internal/finding"
 	"belay/internal/kube"
 	"belay/internal/progress"
@@ -28,12 +30,14 @@ type rewriter struct {
 	move
 	def      *CRD
 	version  string
+	detours  func() []string
 	meter    *progress.Meter
 	bookmark bookmark
 
 	failed, unrepaired Tally
 	// incomplete keeps the bookmark from passing an object that failed.
 	incomplete atomic.Bool
+	earliest   atomic.Pointer[header]
 
 	settledMu sync.Mutex
 	// settled holds the resourceVersions, each of which names one state of one object, that need no more work.
@@ -43,6 +47,7 @@ type rewriter struct {
 // rewrite makes two passes. The second catches objects written meanwhile, perhaps by a request that began under the old storage version.
 func (s *session) rewrite(ctx context.Context, live *CRD, m move) error {
 	w := &rewriter{session: s, move: m, def: live, version: Readable(live), bookmark: bookmarkOf(live), settled: map[string]struct{}{}}
+	w.detours = sync.OnceValue(func() []string { return detoursOf(live) })
 	if w.version == "" {
 		return errors.New("it serves no version through which its objects could be rewritten")
 	}
@@ -58,6 +63,10 @@ func (s *session) rewrite(ctx context.Context, live *CRD, m move) error {
 		if err := s.client.Settle(ctx, func(ctx context.Context) error { return w.pass(ctx, first) }); err != nil {
 			return err
 		}
+		if first && m.everything && w.beganTooEarly(ctx) {
+			slog.Info("Rewriting the objects of CRD " + live.Name + " again, since the API server learnt of its storage version late")
+			clear(w.settled)
+		}
 	}
 	s.find(w.unrepaired.Findings()...)
 	if failures := w.failed.Findings(); len(failures) > 0 {
@@ -65,6 +74,16 @@ func (s *session) rewrite(ctx context.Context, live *CRD, m move) error {
 		return errors.New(summary(failures))
 	}
 	return w.bookmark.clear(ctx, s)
+}
+
+// beganTooEarly patches the object that was rewritten first once more. That changes it only if it was still stored in the old version.
+func (w *rewriter) beganTooEarly(ctx context.Context) bool {
+	earliest := w.earliest.Load()
+	if earliest == nil {
+		return false
+	}
+	again, err := w.send(ctx, earliest, metadataPatch(earliest.ResourceVersion, nil), true)
+	return err == nil && again.ResourceVersion != earliest.ResourceVersion
 }
 
 func (w *rewriter) objects(namespace string) kube.API[header] {
@@ -128,6 +147,7 @@ func (w *rewriter) store(ctx context.Context, object *header, first bool) error 
 		}
 		if err == nil {
 			w.settle(stored)
+			w.earliest.CompareAndSwap(nil, stored)
 		}
 		return err
 	})
@@ -154,9 +174,8 @@ func (w *rewriter) store(ctx context.Context, object *header, first bool) error 
 
 // patch repairs managedFields in the same write where it can. They can only be set on the object itself, not through /status.
 func (w *rewriter) patch(ctx context.Context, object *header) (*header, error) {
-	api := w.objects(object.Namespace)
 	if entries := w.repaired(object); entries != nil {
-		stored, err := api.Patch(ctx, object.Name, types.MergePatchType, metadataPatch(object.ResourceVersion, entries), kube.Write{})
+		stored, err := w.send(ctx, object, metadataPatch(object.ResourceVersion, entries), false)
 		if !refused(err) {
 			return stored, err
 		}
@@ -167,7 +186,34 @@ func (w *rewriter) patch(ctx context.Context, object *header) (*header, error) {
 			return object, nil
 		}
 	}
-	return api.Patch(ctx, object.Name, types.MergePatchType, []byte("{}"), kube.Write{Subresource: rewriteSubresource(w.def, w.version)})
+	return w.send(ctx, object, []byte("{}"), true)
+}
+
+// send turns to other versions for an object that is invalid in the storage version, where it is stored all the same.
+func (w *rewriter) send(ctx context.Context, object *header, patch []byte, preferStatus bool) (*header, error) {
+	through := func(version string) (*header, error) {
+		var write kube.Write
+		if preferStatus {
+			write.Subresource = rewriteSubresource(w.def, version)
+		}
+		return kube.For[header](w.client, resourceOf(w.def, version), object.Namespace).Patch(ctx, object.Name, types.MergePatchType, patch, write)
+	}
+	stored, err := through(w.version)
+	if apierrors.IsInvalid(err) {
+		for _, version := range w.detours() {
+			if stored, detourErr := through(version); !refused(detourErr) {
+				return stored, detourErr
+			}
+		}
+	}
+	return stored, err
+}
+
+// detoursOf returns the other served versions that are known to show every stored value.
+func detoursOf(def *CRD) []string {
+	return slices.DeleteFunc(Served(def), func(version string) bool {
+		return Webhook(def) != nil || version == Storage(def) || !shape.Covers(SchemaOf(def, version), SchemaOf(def, Storage(def)))
+	})
 }
 
 func (w *rewriter) repaired(object *header) []metav1.ManagedFieldsEntry {

@@ -89,7 +89,7 @@ func refusal(err error) string {
 			fields = append(fields, cause.Field)
 		}
 	}
-	return strings.TrimSpace(string(apierrors.ReasonForError(err)) + " " + strings.Join(fields, ", "))
+	return strings.TrimSpace(string(apierrors.ReasonForError(err)) + " " + strings.Join(slices.Compact(fields), ", "))
 }
 
 // summary names the first of some findings in an error.

@@ -27,7 +27,7 @@ func (k *checker) checkBundled(ctx context.Context, r crd.Route) ([]finding.Find
 			continue
 		}
 		if predictors[kind.Version] == nil {
-			predictor, err := NewPredictor(r.To, kind.Version)
+			predictor, err := k.server.Predictor(r.To, kind.Version)
 			if err != nil {
 				return nil, err
 			}

@@ -36,6 +36,7 @@ type Options struct {
 type checker struct {
 	Options
 	client     *kube.Client
+	server     Server
 	transition crd.Transition
 	rendered   map[string]*unstructured.Unstructured
 	admission  func() ([]admissionv1.RuleWithOperations, error)
@@ -47,7 +48,11 @@ func Check(ctx context.Context, c *kube.Client, t crd.Transition, o Options) ([]
 	if err != nil {
 		return nil, err
 	}
-	k := &checker{Options: o, client: c, transition: t, rendered: map[string]*unstructured.Unstructured{}}
+	server, err := ServerOf(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	k := &checker{Options: o, client: c, server: server, transition: t, rendered: map[string]*unstructured.Unstructured{}}
 	k.admission = sync.OnceValues(func() ([]admissionv1.RuleWithOperations, error) { return admissionRules(ctx, c) })
 	for _, object := range o.Rendered {
 		k.rendered[kube.RefOf(object).Identity()] = object

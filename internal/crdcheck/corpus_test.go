@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"belay/internal/crd"
@@ -79,6 +80,7 @@ func definitions(f *crdtest.Fixture, dir string) []*crd.CRD {
 
 // createExamples also compares the prediction for each example with the answer, refusals included.
 func createExamples(f *crdtest.Fixture, defs []*crd.CRD, dir string) {
+	predictors := map[schema.GroupVersionKind]*crdcheck.Predictor{}
 	for i, object := range documents[unstructured.Unstructured](f, dir) {
 		kind := object.GroupVersionKind()
 		kind.Group += "." + f.Group
@@ -90,10 +92,11 @@ func createExamples(f *crdtest.Fixture, defs []*crd.CRD, dir string) {
 		if defs[at].Spec.Scope == apiextensionsv1.NamespaceScoped {
 			example.SetNamespace("default")
 		}
-		predictor, err := crdcheck.NewPredictor(defs[at], kind.Version)
-		require.NoError(f, err)
-		violations := predictor.Predict(f.Context(), example.Object).Violations
-		_, err = objectsOf(f, defs[at], kind.Version, example.GetNamespace()).Create(f.Context(), example, kube.Write{FieldManager: "user"})
+		if predictors[kind] == nil {
+			predictors[kind] = predictorOf(f, defs[at], kind.Version)
+		}
+		violations := predictors[kind].Predict(f.Context(), example.Object).Violations
+		_, err := objectsOf(f, defs[at], kind.Version, example.GetNamespace()).Create(f.Context(), example, kube.Write{FieldManager: "user"})
 		assert.Equal(f, err != nil, len(violations) > 0, "%s: predicted %v, got %v", object.GetName(), violations, err)
 	}
 }

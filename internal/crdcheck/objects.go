@@ -27,7 +27,7 @@ type judge struct {
 func (k *checker) checkObjects(ctx context.Context, r crd.Route) ([]finding.Finding, error) {
 	var all []finding.Finding
 	for _, p := range probesOf(r) {
-		prepared := sync.OnceValues(func() (*judge, error) { return newJudge(r, p) })
+		prepared := sync.OnceValues(func() (*judge, error) { return k.newJudge(r, p) })
 		meter := progress.Start("Checking the objects of "+r.To.Name, 0)
 		var tally crd.Tally
 		err := crd.Scan(ctx, k.client, r.From, p.read, func(object *unstructured.Unstructured) error {
@@ -49,9 +49,9 @@ func (k *checker) checkObjects(ctx context.Context, r crd.Route) ([]finding.Find
 	return all, nil
 }
 
-func newJudge(r crd.Route, p probe) (*judge, error) {
-	before, beforeErr := NewPredictor(r.From, p.read)
-	after, afterErr := NewPredictor(r.To, p.judge)
+func (k *checker) newJudge(r crd.Route, p probe) (*judge, error) {
+	before, beforeErr := k.server.Predictor(r.From, p.read)
+	after, afterErr := k.server.Predictor(r.To, p.judge)
 	j := &judge{probe: p, def: r.To, before: before, after: after}
 	if p.read == p.judge {
 		j.defaults = formerDefaults(crd.SchemaOf(r.From, p.read), crd.SchemaOf(r.To, p.judge))

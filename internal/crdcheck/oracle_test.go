@@ -22,6 +22,14 @@ func objectsOf(f *crdtest.Fixture, def *crd.CRD, version, namespace string) kube
 	return kube.For[unstructured.Unstructured](f.Client, schema.GroupVersionResource{Group: def.Spec.Group, Version: version, Resource: def.Spec.Names.Plural}, namespace)
 }
 
+func predictorOf(f *crdtest.Fixture, def *crd.CRD, version string) *crdcheck.Predictor {
+	server, err := crdcheck.ServerOf(f.Context(), f.Client)
+	require.NoError(f, err)
+	predictor, err := server.Predictor(def, version)
+	require.NoError(f, err)
+	return predictor
+}
+
 // admitted asks the API server whether the object's content is valid in a version.
 func admitted(t require.TestingT, f *crdtest.Fixture, def *crd.CRD, version string, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	fresh := &unstructured.Unstructured{Object: crdtest.Content(object.Object)}
@@ -66,8 +74,7 @@ func requirePredictionsHold(f *crdtest.Fixture, t crd.Transition, expanded func(
 	for i, r := range routes {
 		again := f.To(r.To)
 		require.False(f, again.Changes(crd.Route{From: &again.Before[0], To: r.To}), "%s is what the release ships", r.To.Name)
-		predictor, err := crdcheck.NewPredictor(r.To, crd.Storage(r.To))
-		require.NoError(f, err)
+		predictor := predictorOf(f, r.To, crd.Storage(r.To))
 		reported := func(kinds ...finding.Kind) bool {
 			return slices.ContainsFunc(findings, func(found finding.Finding) bool {
 				return found.Object == crd.Ref(r.To) && slices.Contains(kinds, found.Kind())

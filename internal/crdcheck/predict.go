@@ -38,13 +38,13 @@ type Prediction struct {
 	Violations []Violation
 }
 
-// NewPredictor prepares the API server's own pruning, defaulting and validation for a version.
-func NewPredictor(def *crd.CRD, version string) (*Predictor, error) {
+// Predictor prepares the API server's own pruning, defaulting and validation for a version.
+func (s Server) Predictor(def *crd.CRD, version string) (*Predictor, error) {
 	declared := crd.Version(def, version)
 	if declared == nil {
 		return nil, fmt.Errorf("CRD %s has no version %s", def.Name, version)
 	}
-	p, err := compile(crd.SchemaOf(def, version))
+	p, err := s.compile(crd.SchemaOf(def, version))
 	if err != nil {
 		return nil, fmt.Errorf("the schema of CRD %s, version %s: %w", def.Name, version, err)
 	}
@@ -52,8 +52,8 @@ func NewPredictor(def *crd.CRD, version string) (*Predictor, error) {
 	return p, nil
 }
 
-func compile(s *shape.Schema) (*Predictor, error) {
-	internal, err := shape.Internal(s)
+func (s Server) compile(declared *shape.Schema) (*Predictor, error) {
+	internal, err := shape.Internal(declared)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func compile(s *shape.Schema) (*Predictor, error) {
 		}
 		return false
 	}}).Visit(structure)
-	openAPI, _, err := validation.NewSchemaValidator(internal)
+	openAPI, err := s.validator(internal)
 	rules := sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structure, true, celconfig.PerCallLimit) })
 	return &Predictor{structure: structure, openAPI: openAPI, rules: rules}, err
 }

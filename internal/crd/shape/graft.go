@@ -34,15 +34,25 @@ func graft(dst, src *Schema, root bool) {
 	}
 	switch {
 	case itemsOf(dst) != nil:
-		item := *cmp.Or(itemsOf(src), &Schema{})
-		// A list that keeps unknown fields keeps those of its items.
-		if keepsUnknown(src) && !keepsUnknown(dst) || itemsOf(src) == nil {
-			item.XPreserveUnknownFields = new(true)
-		}
-		graft(itemsOf(dst), &item, false)
+		graftItems(dst, src)
 	case dst.Type == "object" || len(dst.Properties) > 0:
 		graftFields(dst, src, root)
+	default:
+		// Under a scalar's schema an object is emptied. The API server allows no int-or-string to keep unknown fields.
+		if dst.XIntOrString {
+			dst.XIntOrString, dst.AnyOf, dst.AllOf = false, nil, nil
+		}
+		dst.XPreserveUnknownFields = new(true)
 	}
+}
+
+// graftItems allows for a list that keeps unknown fields, which it does for its items.
+func graftItems(dst, src *Schema) {
+	item := *cmp.Or(itemsOf(src), &Schema{})
+	if keepsUnknown(src) && (!keepsUnknown(dst) || itemsOf(src) == nil) {
+		item.XPreserveUnknownFields = new(true)
+	}
+	graft(itemsOf(dst), &item, false)
 }
 
 func graftFields(dst, src *Schema, root bool) {
