@@ -36,7 +36,7 @@ install_everything() {
   go run ./e2e/operator/publish '1.0.0={crd: {storage: v1alpha1}}' 1.1.0 '1.2.0={flaw: crash}'
   kubectl create namespace $namespace
   trap uninstall EXIT
-  show helm4 install widget "oci://$REGISTRY/charts/widget" --version 1.0.0 --namespace $namespace --plain-http --wait >/dev/null
+  helm4 install widget "oci://$REGISTRY/charts/widget" --version 1.0.0 --namespace $namespace --plain-http --wait >/dev/null
   create_widget w1
   kubectl -n belay create configmap $namespace --from-file=profile.yaml=e2e/operator/sample/profile.yaml
   uid=$(widget w1 .metadata.uid)
@@ -48,7 +48,10 @@ uninstall() {
   helm4 uninstall widget --namespace $namespace --ignore-not-found || true
   kubectl delete namespace $namespace --wait=false
   kubectl -n belay delete configmap $namespace --ignore-not-found
-  kubectl -n belay delete secrets,leases --selector belay/namespace=$namespace
+  # A run's attachments and its backup are named after its record.
+  kubectl -n belay get secrets --output name |
+    grep -Ff <(kubectl -n belay get secrets --selector belay/namespace=$namespace --output name | cut -d/ -f2) |
+    xargs -r kubectl -n belay delete || true
 } >/dev/null
 
 widget() { kubectl -n $namespace get widgets.example.test "$1" --output "jsonpath={$2}"; }
@@ -68,29 +71,36 @@ report() {
     "stored as $(kubectl get crd widgets.example.test --output 'jsonpath={.status.storedVersions[*]}')."
 }
 
+# for_people drops each step's JSON result, and the engine's own bookkeeping.
+for_people() { sed -uE '/\] (\{"step":|time=.*argo=true|(Error: )?dependency ")/d; /^(failed to get logs for task|$)/d'; }
+
 # upgrade: take the next hop, show the run's log, and succeed only if the run does.
 upgrade() {
   local parameters=(-p release=widget -p "namespace=$namespace" -p "operator=$namespace" -p "chart=oci://$REGISTRY/charts/widget"
     -p plain-http=true -p soak=10s)
   if [[ $engine == tekton ]]; then
     show tkn pipeline start belay-upgrade -n belay -s belay --use-param-defaults --showlog --exit-with-pipelinerun-error \
-      --pipeline-timeout 9h --tasks-timeout 6h "${parameters[@]}"
+      --pipeline-timeout 9h --tasks-timeout 6h "${parameters[@]}" 2>&1 | for_people
     return
   fi
   local name
   name=belay-demo-$(date +%s)
   show argo submit -n belay --from workflowtemplate/belay-upgrade --name "$name" --output name "${parameters[@]}"
+  echo "Waiting for the workflow, which takes about a minute. Its log follows."
   argo wait -n belay "$name" >/dev/null || true
   kubectl -n belay get pods --selector "workflows.argoproj.io/workflow=$name" --sort-by .metadata.creationTimestamp --output name |
     while read -r pod; do argo_log "$pod"; done
   [[ $(kubectl -n belay get workflow "$name" --output 'jsonpath={.status.phase}') == Succeeded ]]
 }
 
+# argo_log POD: Argo calls a pod's last container main, so each step is named after its image instead.
 argo_log() {
-  local container
-  for container in $(kubectl -n belay get "$1" --output 'jsonpath={.spec.containers[?(@.name!="wait")].name}'); do
-    kubectl -n belay logs "$1" --container "$container" | sed "/^time=.*argo=true/d; s/^/[$container] /"
-  done
+  local container image
+  kubectl -n belay get "$1" --output 'jsonpath={range .spec.containers[?(@.name!="wait")]}{.name} {.image}{"\n"}{end}' |
+    while read -r container image; do
+      image=${image##*/}
+      kubectl -n belay logs "$1" --container "$container" | sed "s/^/[${image%%[:@]*}] /" | for_people
+    done
 }
 
 # expect VERSION: that version reconciles a new Widget, and the first Widget is still the same object.
