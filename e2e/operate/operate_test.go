@@ -150,19 +150,21 @@ func TestAReadOnlyPlanListsWhatItSkipped(t *testing.T) {
 	c := harness.New(t)
 	old := chart.New("1.0.0").With("templates/secret.yaml", secret).With("templates/crd.yaml", chart.CRD{}.YAML())
 	c.Install(old)
-	c.Create("{apiVersion: '${GROUP}/v1', kind: Widget, metadata: {name: w}, spec: {size: 1}}")
+	widget := "{apiVersion: '${GROUP}/v1', kind: Widget, metadata: {name: w}, spec: {size: 1}}"
+	c.Create(widget)
 	before := c.Fingerprint()
 	token := strings.TrimSpace(c.Kubectl("create", "token", "belay-reader", "--namespace", "belay"))
 	kubeconfig := c.File("kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: c}}],
   clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}], users: [{name: c, user: {token: %s}}]}`,
 		c.Config.Host, base64.StdEncoding.EncodeToString(c.Config.CAData), token))
-	target := old.At("1.1.0").With("templates/crd.yaml", chart.CRD{Spec: chart.DefaultSpec + ", colour: {type: string}"}.YAML())
+	target := old.At("1.1.0").With("templates/widget.yaml", widget).With("templates/crd.yaml", chart.CRD{Spec: chart.DefaultSpec + ", colour: {type: string}"}.YAML())
 	env := harness.Env{"KUBECONFIG": kubeconfig, "BELAY_READ_ONLY": "true", "BELAY_CHART": c.Folder(target)}
 
 	planned := c.Advance(env, "detect", "plan")
 	require.Zero(t, planned.Exit, planned.String())
 	assert.Equal(t, "risky", planned.Fact("verdict"))
 	assert.Contains(t, planned.Fact(`findings.#(id=="write-unchecked:read-only").examples`), "Secret/"+c.Namespace+"/widget")
+	assert.Contains(t, planned.Stdout, "object-adopted:Widget/"+c.Namespace+"/w", "the account reads custom resources")
 	assert.Equal(t, 2, c.Step("backup", env).Exit, "a read-only plan is no ground for an upgrade")
 	assert.NoError(t, c.Unchanged(before))
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
-	"net/url"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -95,10 +93,11 @@ func (s Store) Delete(ctx context.Context, name string) error {
 
 // DeleteLabelled removes the chunks that a label selector matches.
 func (s Store) DeleteLabelled(ctx context.Context, selector string) error {
-	query := url.Values{"labelSelector": {selector}, "fieldSelector": {"type=" + string(secretType)}}
+	chunks := kube.For[metav1.PartialObjectMetadata](s.Client, kube.Secrets, s.Namespace)
 	return s.Client.Settle(ctx, func(ctx context.Context) error {
-		_, err := s.Client.Do(ctx, kube.Request{Method: http.MethodDelete, Path: s.secrets().Path(), Query: query})
-		return err
+		return chunks.Each(ctx, kube.Selection{Labels: selector, Fields: "type=" + string(secretType)}, func(chunk *metav1.PartialObjectMetadata) error {
+			return chunks.Delete(ctx, chunk.Name, metav1.DeleteOptions{})
+		})
 	})
 }
 

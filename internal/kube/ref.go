@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -42,7 +43,7 @@ func (c *Client) Objects(ctx context.Context, ref Ref) (API[unstructured.Unstruc
 // Find reads an object, in another version if its own is not served. It returns nil if there is none.
 func (c *Client) Find(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
 	if resource, err := c.Resolve(ctx, ref.GroupVersionKind()); err == nil {
-		if object, err := resource.objects(c, ref).Find(ctx, ref.Name); object != nil || err != nil {
+		if object, err := resource.find(ctx, c, ref); object != nil || err != nil {
 			return object, err
 		}
 	}
@@ -54,7 +55,23 @@ func (c *Client) Find(ctx context.Context, ref Ref) (*unstructured.Unstructured,
 	if err != nil {
 		return nil, err
 	}
-	return resource.objects(c, ref).Find(ctx, ref.Name)
+	return resource.find(ctx, c, ref)
+}
+
+// find also serves the read-only account, which may list every kind. To get every kind would include a pod's exec.
+func (r Resource) find(ctx context.Context, c *Client, ref Ref) (*unstructured.Unstructured, error) {
+	object, err := r.objects(c, ref).Find(ctx, ref.Name)
+	if !apierrors.IsForbidden(err) {
+		return object, err
+	}
+	listed, listErr := r.objects(c, ref).List(ctx, Named(ref.Name))
+	switch {
+	case listErr != nil:
+		return nil, err
+	case len(listed) == 0:
+		return nil, nil
+	}
+	return listed[0], nil
 }
 
 func (r Resource) objects(c *Client, ref Ref) API[unstructured.Unstructured] {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"belay/internal/change"
+	"belay/internal/finding"
 	"belay/internal/kube"
 	"belay/internal/record"
 	"belay/internal/release"
@@ -73,7 +75,8 @@ func Prove(ctx context.Context, s *stage.Session, side *record.Side, returning b
 	about := subject(s, side)
 	about.Returning = returning
 	report, err := verify.Prove(ctx, s.Cluster, about, *baseline, soak)
-	s.Note(report.Findings...)
+	// Advice on how to earn service-verified is of no use on the way back.
+	s.Note(slices.DeleteFunc(report.Findings, func(f finding.Finding) bool { return returning && f.Kind() == finding.Unverified })...)
 	s.Keep(report.Logs)
 	return report, err
 }
