@@ -23,6 +23,9 @@ func Act(ctx context.Context, s *stage.Session) error {
 	}
 	report, err := converge.Prove(ctx, s, &plan.To, s.Record.Undoes != "", s.Settings.Soak)
 	if err == nil {
+		err = keptValues(ctx, s, plan)
+	}
+	if err == nil {
 		err = converge.StillApplied(ctx, s, plan)
 	}
 	if err != nil {
