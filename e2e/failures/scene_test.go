@@ -199,7 +199,7 @@ func (s *scene) stops(next chart.Chart, causes ...string) outcome {
 func (s *scene) explains(o outcome, causes ...string) outcome {
 	s.T.Helper()
 	if !s.over() && o.stage.Rollback != nil {
-		s.blame(misreported, s.mentions(o.stage.Stdout+o.stage.Log+o.stage.Rollback.Stdout, causes))
+		s.blame(misreported, s.mentions(o.stage.Stdout+o.stage.Log+o.stage.Rollback.Stdout+o.stage.Rollback.Log, causes))
 	}
 	return o
 }

@@ -45,6 +45,10 @@ var strandingKinds = []kind{
 			s.keeps(w1)
 			s.has(w1.Ref, "spec.color", "red")
 		}},
+		{name: "a bundled object uses a field that no CRD has", play: func(s *scene) {
+			s.install(withCRD(bare(installed, widget("v1", "size: 1")), chart.CRD{}))
+			s.refuses(withCRD(bare(target, widget("v1", "size: 1, color: red")), chart.CRD{}), "w1", "color")
+		}},
 		{name: "the CRD is unchanged, and the subchart is disabled", harmless: true, play: func(s *scene) {
 			s.install(withCRD(bare(installed), chart.CRD{}))
 			s.populate()

@@ -48,6 +48,12 @@ func WebhookDown(err error) bool {
 		(strings.Contains(err.Error(), "failed calling webhook") || strings.Contains(err.Error(), "conversion webhook for"))
 }
 
+// OffSchema reports whether a server-side apply was refused because the object does not fit its kind's schema.
+// The API server gives that refusal the status of an internal error.
+func OffSchema(err error) bool {
+	return statusCode(err) != 0 && strings.Contains(err.Error(), "failed to create typed patch object")
+}
+
 // Unreachable reports whether the API server gave no usable answer, as opposed to a refusal.
 func Unreachable(err error) bool { return passing(err) }
 
@@ -55,7 +61,8 @@ func Unreachable(err error) bool { return passing(err) }
 func Silent(err error) bool { return errors.As(err, &noReply{}) }
 
 func worthAnotherLook(err error) bool {
-	return passing(err) || WebhookDown(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+	// An API server takes a moment to learn of a CRD's new schema.
+	return passing(err) || WebhookDown(err) || OffSchema(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
 func passing(err error) bool {
@@ -63,7 +70,7 @@ func passing(err error) bool {
 }
 
 func mayHaveLanded(err error) bool {
-	return Silent(err) || statusCode(err) >= http.StatusInternalServerError && !WebhookDown(err)
+	return Silent(err) || statusCode(err) >= http.StatusInternalServerError && !WebhookDown(err) && !OffSchema(err)
 }
 
 func statusCode(err error) int32 {

@@ -103,7 +103,7 @@ func (c *Check) tryWrite(ctx context.Context, set *change.Set, pair change.Pair)
 		return err
 	}
 	_, err = set.Send(ctx, api, d, true)
-	if apierrors.IsInvalid(err) && !change.Denied(err) && slices.Contains(c.Reshaped, pair.Target.GroupVersionKind().GroupKind()) {
+	if (apierrors.IsInvalid(err) || kube.OffSchema(err)) && !change.Denied(err) && slices.Contains(c.Reshaped, pair.Target.GroupVersionKind().GroupKind()) {
 		return errNotYet
 	}
 	return err
