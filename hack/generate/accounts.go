@@ -6,13 +6,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"belay/internal/rollout/launch"
 )
 
 const (
 	homeNamespace   = "belay"
 	readerNamespace = "belay-readonly"
 	upgraderAccount = "belay"
-	readerAccount   = "belay-reader"
+	readerAccount   = launch.ReaderAccount
 )
 
 func accountManifests() []manifest {

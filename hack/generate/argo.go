@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"path"
 
 	argo "github.com/argoproj/argo-workflows/v3/pkg/apis/workflow/v1alpha1"
@@ -19,7 +20,7 @@ const (
 func argoManifests() []manifest {
 	var all []manifest
 	for _, t := range tasks() {
-		spec := argo.WorkflowSpec{Entrypoint: t.name, Arguments: argoArguments(t.parameters()), Templates: []argo.Template{argoTemplate(t)}}
+		spec := argo.WorkflowSpec{ServiceAccountName: t.account, Entrypoint: t.name, Arguments: argoArguments(t.parameters()), Templates: []argo.Template{argoTemplate(t)}}
 		all = append(all, file("tasks", "argo", t.objectName, workflowTemplate(t.objectName, "Belay: "+t.name, t.summary, spec)))
 	}
 	for _, p := range pipelines() {
@@ -34,7 +35,7 @@ func argoArgument(parameter string) string { return "{{workflow.parameters." + p
 func workflowTemplate(name, title, summary string, spec argo.WorkflowSpec) *argo.WorkflowTemplate {
 	meta := objectMeta(name)
 	meta.Annotations = map[string]string{"workflows.argoproj.io/title": title, "workflows.argoproj.io/description": summary}
-	spec.ServiceAccountName = upgraderAccount
+	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, upgraderAccount)
 	return &argo.WorkflowTemplate{TypeMeta: typeMeta(argo.SchemeGroupVersion, "WorkflowTemplate"), ObjectMeta: meta, Spec: spec}
 }
 
@@ -54,10 +55,11 @@ func argoArguments(offered []settings.Setting) argo.Arguments {
 // argoTemplate holds all that its pod needs, since a templateRef takes nothing else from the WorkflowTemplate.
 func argoTemplate(t task) argo.Template {
 	template := argo.Template{
-		Name:         t.name,
-		Inputs:       argo.Inputs{Parameters: argoArguments(t.parameters()).Parameters},
-		Volumes:      []corev1.Volume{emptyDir("tmp"), emptyDir("results")},
-		PodSpecPatch: restrictedExecutor(),
+		Name:               t.name,
+		ServiceAccountName: t.account,
+		Inputs:             argo.Inputs{Parameters: argoArguments(t.parameters()).Parameters},
+		Volumes:            []corev1.Volume{emptyDir("tmp"), emptyDir("results")},
+		PodSpecPatch:       restrictedExecutor(),
 	}
 	if t.limit > 0 {
 		template.ActiveDeadlineSeconds = new(intstr.FromInt(int(t.limit.Seconds())))
@@ -99,9 +101,10 @@ func restrictedExecutor() string {
 
 func argoPipeline(p pipeline) *argo.WorkflowTemplate {
 	spec := argo.WorkflowSpec{
-		Entrypoint: "main",
-		Arguments:  argoArguments(p.parameters()),
-		Templates:  []argo.Template{argoCall("main", p, p.main, "")},
+		ServiceAccountName: p.main.account,
+		Entrypoint:         "main",
+		Arguments:          argoArguments(p.parameters()),
+		Templates:          []argo.Template{argoCall("main", p, p.main, "")},
 	}
 	if p.onFailure != nil {
 		handler := argoCall("on-failure", p, *p.onFailure, "{{workflow.status}} != Succeeded")

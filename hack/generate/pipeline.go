@@ -50,6 +50,16 @@ func pipelines() []pipeline {
 		title:   "Roll out operators",
 		summary: "Carry operators through all their hops and environments, in the order of their dependencies, with gates between environments.",
 		main:    stepTask(settings.Rollout),
+	}, {
+		name:    launch.ReviewPipeline,
+		title:   "Review an upgrade",
+		summary: "Read the release notes of a planned upgrade against what the cluster uses. Run it as " + readerAccount + ".",
+		main:    stepTask(settings.Review),
+	}, {
+		name:    launch.ReplanPipeline,
+		title:   "Diagnose a failed upgrade",
+		summary: "Name the cause of a failed or blocked run, and propose fallbacks. Run it as " + readerAccount + ".",
+		main:    stepTask(settings.Replan),
 	}}
 }
 

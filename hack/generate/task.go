@@ -21,7 +21,9 @@ type task struct {
 	fixed map[string]string
 	// continuesRun says that it works on the record that an earlier task opened.
 	continuesRun bool
-	results      []result
+	// account replaces the upgrader's, where an engine lets a template name one.
+	account string
+	results []result
 	// limit ends a pod that hangs. Steps have shorter deadlines of their own. Zero is no limit.
 	limit time.Duration
 	// resumes says that a new pod can take over from one that was lost.
@@ -71,6 +73,8 @@ func stepTask(step settings.Step) task {
 	switch step {
 	case settings.Plan, settings.Apply, settings.SmokeTest, settings.Promote:
 		t.continuesRun = true
+	case settings.Review, settings.Replan:
+		t.continuesRun, t.account, t.limit = true, readerAccount, time.Hour
 	case settings.Rollout:
 		// It may wait for days, for a person or a window.
 		t.limit, t.resumes = 0, true

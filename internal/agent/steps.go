@@ -57,7 +57,7 @@ func Replan(ctx context.Context, values settings.Consultation, result *Result) e
 		return err
 	}
 	r := v.session.Record
-	if !slices.Contains([]record.State{record.Blocked, record.Failed, record.RolledBack, record.OutcomeUnknown}, r.State) {
+	if !advice.NeedsReplan(r) {
 		slog.Info(fmt.Sprintf("Run %s is %s: nothing to replan", r.Run, r.State))
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"belay/internal/agent/fallback"
 	"belay/internal/fault"
 	"belay/internal/finding"
 	"belay/internal/gitops"
@@ -43,6 +44,8 @@ type Attempt struct {
 	ValuesSecret string `json:"valuesSecret,omitempty"`
 	// Proof is nil in the first environment.
 	Proof *Proof `json:"proof,omitempty"`
+	// Fallback is set if the attempt is the answer to a failed one.
+	Fallback *fallback.Fallback `json:"fallback,omitempty"`
 
 	// Plan and Stage are the names of the children, which are their run IDs too.
 	Plan        string          `json:"plan,omitempty"`
@@ -50,9 +53,11 @@ type Attempt struct {
 	Fingerprint string          `json:"fingerprint,omitempty"`
 	// Findings are the blocks and warnings. The run's record has them all.
 	Findings    []finding.Finding `json:"findings,omitempty"`
+	Review      *Review           `json:"review,omitempty"`
 	Approval    *Approval         `json:"approval,omitempty"`
 	Stage       string            `json:"stage,omitempty"`
 	PullRequest *gitops.Proposal  `json:"pullRequest,omitempty"`
+	Replan      *Replan           `json:"replan,omitempty"`
 
 	// State is empty until the attempt has ended.
 	State   record.State `json:"state,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path"
+	"slices"
 	"time"
 
 	"belay/internal/fault"
@@ -33,6 +34,8 @@ type cluster struct {
 
 	// installed is the version last seen, and held says why a newer one is not taken.
 	installed, held string
+	// stale means that, being held, it does not run the profile's present values or manifests.
+	stale bool
 }
 
 func (e *environment) connect(ctx context.Context, secret string) (*cluster, error) {
@@ -85,6 +88,11 @@ func (c *cluster) carry(ctx, going context.Context) error {
 		if a == nil || a.succeeded() {
 			var err error
 			if a, err = c.next(going, a); a == nil {
+				if err == nil && c.held != "" {
+					// A source that cannot offer the installed version again has changed too.
+					changed, unknown := c.differs(going, c.installed)
+					c.stale = changed || unknown != nil
+				}
 				return unlessHalted(going, err)
 			}
 			if err := c.begin(ctx, a); err != nil {
@@ -120,12 +128,16 @@ func (c *cluster) next(ctx context.Context, previous *Attempt) (*Attempt, error)
 	}
 	var ahead lead
 	if before := c.environment.previous; before != nil {
+		if at := slices.IndexFunc(before.clusters(), func(other *cluster) bool { return other.stale }); at >= 0 {
+			c.held = "the profile's values or manifests have changed, and have not gone through " + before.clusters()[at].place()
+			return nil, nil
+		}
 		ahead.version = before.reached()
 		if ahead.histories, err = before.histories(ctx); err != nil {
 			return nil, err
 		}
 	}
-	hops, err := route(c.installed, offered, source.PolicyOf(c.session.Profile, time.Now()), ahead)
+	hops, err := route(c.installed, offered, c.policy(), ahead)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +156,9 @@ func (c *cluster) next(ctx context.Context, previous *Attempt) (*Attempt, error)
 		a.Proof = new(proofOf(ahead.histories, a.Version))
 		a.Digest, c.held = a.Proof.Digest, a.Proof.Disproof
 	}
-	if c.held == "" && c.settings.Trigger != settings.ByPerson {
+	// After a detour, the version that failed is due again.
+	detoured := previous != nil && previous.Fallback != nil
+	if c.held == "" && c.settings.Trigger != settings.ByPerson && !detoured {
 		past, err := c.environment.past()
 		if err != nil {
 			return nil, err

@@ -51,7 +51,7 @@ func (e *environment) clusters() []*cluster { return slices.Concat(e.waves...) }
 
 func (e *environment) carry(ctx context.Context) error {
 	for _, wave := range e.waves {
-		if err := carryWave(ctx, wave); err != nil {
+		if err := e.carryAndReplan(ctx, wave); err != nil {
 			return err
 		}
 	}

@@ -32,6 +32,10 @@ func proofOf(histories []history, version string) Proof {
 	var proof Proof
 	doubt := func(format string, args ...any) { proof.Doubts = append(proof.Doubts, fmt.Sprintf(format, args...)) }
 	for _, h := range histories {
+		// A change of values that was rolled back says nothing against the version, which it left running.
+		h.runs = slices.DeleteFunc(slices.Clone(h.runs), func(r *record.Record) bool {
+			return r.State == record.RolledBack && source.Same(r.Installed.Version, r.Target.Version)
+		})
 		r := h.latest(version)
 		if r == nil {
 			doubt("no run in %s has verified %s", h.place, version)

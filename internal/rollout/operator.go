@@ -39,6 +39,8 @@ type operator struct {
 
 	// These are read once it is done.
 	clusters []*cluster
+	// helped are the dependencies that its fallbacks have carried.
+	helped   []*operator
 	findings []finding.Finding
 	stopped  standstill
 	err      error

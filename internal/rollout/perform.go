@@ -29,7 +29,7 @@ func (c *cluster) begin(ctx context.Context, a *Attempt) error {
 
 // perform takes an attempt from where it stands to its end. An error leaves it open, for a retry of the rollout.
 func (c *cluster) perform(ctx, going context.Context, a *Attempt) error {
-	parts := []func(ctx, going context.Context, a *Attempt) error{c.plan, c.judge}
+	parts := []func(ctx, going context.Context, a *Attempt) error{c.plan, c.judge, c.review}
 	if c.environment.Proposed() {
 		parts = append(parts, c.propose)
 	} else {

@@ -71,7 +71,7 @@ func (r *rollout) carry(ctx context.Context, result *Result) error {
 		group.Go(func() { o.carry(ctx) })
 	}
 	group.Wait()
-	return result.sum(operators)
+	return result.sum(withHelped(operators))
 }
 
 func submit(ctx context.Context, h home.Home, values settings.Sequence) error {

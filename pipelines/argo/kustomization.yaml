@@ -7,6 +7,8 @@ resources:
 - belay-plan.yaml
 - belay-rollback.yaml
 - belay-rollout.yaml
+- belay-review.yaml
+- belay-replan.yaml
 - accounts.yaml
 - belay-approval.yaml
 transformers:

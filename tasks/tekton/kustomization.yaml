@@ -13,3 +13,5 @@ resources:
 - belay-step-promote.yaml
 - belay-step-rollback.yaml
 - belay-step-rollout.yaml
+- belay-step-review.yaml
+- belay-step-replan.yaml

@@ -13,6 +13,7 @@ import (
 	"belay/internal/agent/evidence"
 	"belay/internal/agent/fallback"
 	"belay/internal/finding"
+	"belay/internal/record"
 	"belay/internal/redact"
 )
 
@@ -42,6 +43,11 @@ type Advice struct {
 	// Model says whether one was asked, and how that went.
 	Model string `json:"model"`
 	Trail Trail  `json:"trail,omitempty"`
+}
+
+// NeedsReplan reports whether a run has failed or was blocked.
+func NeedsReplan(r *record.Record) bool {
+	return slices.Contains([]record.State{record.Blocked, record.Failed, record.RolledBack, record.OutcomeUnknown}, r.State)
 }
 
 // Event says what an entry of the trail is.

@@ -27,7 +27,7 @@ func (a Advice) Note(c *evidence.Case, tried []string) string {
 	}
 	fmt.Fprintf(&note, "# The upgrade of %s is on hold\n", r.Release)
 	section("What happened", fmt.Sprintf("Run %s, from %s to %s, ended as %s.", r.Run, r.Installed.Version, r.Target.Version, r.State), standing(c))
-	section("Cause", a.causes()...)
+	section("Cause", a.Causes())
 	section("Evidence", clues(c)...)
 	section("Tried already", tried...)
 	note.WriteString("\n## What to do, in this order\n")
@@ -53,11 +53,12 @@ func (a Advice) Note(c *evidence.Case, tried []string) string {
 	return note.String()
 }
 
-func (a Advice) causes() []string {
+// Causes returns the rules' word on the cause, and the model's.
+func (a Advice) Causes() string {
 	if a.ModelCause == "" {
-		return []string{a.Cause}
+		return a.Cause
 	}
-	return []string{a.Cause, "The model says: " + a.ModelCause}
+	return a.Cause + "\nThe model says: " + a.ModelCause
 }
 
 func standing(c *evidence.Case) string {

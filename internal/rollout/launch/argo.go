@@ -38,6 +38,9 @@ func (a argo) compose(child Child, parent *run) *run {
 			spec[key] = value
 		}
 	}
+	if child.Account != "" {
+		spec["serviceAccountName"] = child.Account
+	}
 	r := newRun(a.resource(), "Workflow", child, spec)
 	if instance := parent.GetLabels()[instanceLabel]; instance != "" {
 		label(r, map[string]string{instanceLabel: instance})

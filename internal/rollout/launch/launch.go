@@ -21,7 +21,12 @@ const (
 	UpgradePipeline  = "belay-upgrade"
 	ApprovalPipeline = "belay-approval"
 	RolloutPipeline  = "belay-rollout"
+	ReviewPipeline   = "belay-review"
+	ReplanPipeline   = "belay-replan"
 )
+
+// ReaderAccount can change neither an operator nor a run's record.
+const ReaderAccount = "belay-reader"
 
 // The labels of what a rollout makes.
 const (
@@ -61,6 +66,8 @@ type Child struct {
 	Pipeline string
 	Name     string
 	Labels   map[string]string
+	// Account is the service account, if it is not the parent's.
+	Account string
 	// Params are by the engines' names. An empty one keeps its default.
 	Params map[string]string
 }

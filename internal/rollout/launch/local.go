@@ -47,7 +47,12 @@ func (l local) Run(ctx context.Context, child Child) (Ending, error) {
 		env = append(env, "BELAY_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))+"="+value)
 	}
 	steps := settings.Upgrade()
-	if child.Pipeline == PlanPipeline {
+	switch child.Pipeline {
+	case ReviewPipeline:
+		steps = []settings.Step{settings.Review}
+	case ReplanPipeline:
+		steps = []settings.Step{settings.Replan}
+	case PlanPipeline:
 		steps, env = []settings.Step{settings.Detect, settings.Plan}, append(env, "BELAY_PLAN_ONLY=true")
 	}
 	var ending Ending

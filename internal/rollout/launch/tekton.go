@@ -14,6 +14,7 @@ import (
 
 	"belay/internal/home"
 	"belay/internal/kube"
+	"belay/internal/profile"
 )
 
 const (
@@ -31,6 +32,9 @@ func (tekton) resource() schema.GroupVersionResource {
 
 func (t tekton) compose(child Child, parent *run) *run {
 	template, _, _ := unstructured.NestedMap(parent.Object, "spec", "taskRunTemplate")
+	if child.Account != "" {
+		template = profile.Layered(template, map[string]any{"serviceAccountName": child.Account})
+	}
 	// Past the default of an hour, Tekton would end a stage and skip its rollback.
 	return t.pipelineRun(child, template, map[string]any{"pipeline": "8h", "tasks": "6h"})
 }
