@@ -37,7 +37,9 @@ func (d *Draft) check(ctx context.Context) error {
 		func(ctx context.Context) ([]finding.Finding, error) {
 			return objects.Stranded(ctx, crd.Unserved(transition))
 		},
-		func(ctx context.Context) ([]finding.Finding, error) { return objects.Images(ctx, d.imageExists), nil },
+		func(ctx context.Context) ([]finding.Finding, error) {
+			return objects.Images(ctx, d.imageLookup(ctx)), nil
+		},
 		func(ctx context.Context) ([]finding.Finding, error) {
 			return crdcheck.Check(ctx, s.Cluster, transition, crdcheck.Options{Rendered: d.Plan.To.Objects, ReadOnly: s.Settings.ReadOnly})
 		},
@@ -60,8 +62,17 @@ func (d *Draft) check(ctx context.Context) error {
 	return err
 }
 
-func (d *Draft) imageExists(ctx context.Context, image string) (found, known bool) {
-	return source.ImageExists(ctx, image, d.session.Profile.PlainHTTP)
+// imageLookup asks with the source's login, which often serves the images too.
+func (d *Draft) imageLookup(ctx context.Context) preflight.ImageLookup {
+	s := d.session
+	if s.Profile.Secret != "" {
+		if origin, err := source.Open(ctx, s.Profile, s.Home.Secret); err == nil {
+			return origin.ImageExists
+		}
+	}
+	return func(ctx context.Context, image string) (found, known bool) {
+		return source.ImageExists(ctx, image, s.Profile.PlainHTTP)
+	}
 }
 
 func withCRDs(side *record.Side) []*unstructured.Unstructured {
