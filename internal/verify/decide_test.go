@@ -11,11 +11,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"belay/internal/fault"
 	"belay/internal/kube"
 	"belay/internal/profile"
+	"belay/internal/workload"
 )
 
 func parse[T any](t *testing.T, text string) *T {
@@ -146,6 +150,40 @@ func TestOnlyTheNamedWebhookIsJudged(t *testing.T) {
 	} {
 		assert.Equal(t, want, classify(errors.New(text), "w.example.test"), text)
 	}
+}
+
+func TestRestartsCountFromTheFirstLook(t *testing.T) {
+	look := func(uid string, restarts int) []workload.State {
+		p := parse[corev1.Pod](t, fmt.Sprintf("{metadata: {uid: %s}, status: {containerStatuses: [{restartCount: %d}]}}", uid, restarts))
+		return []workload.State{{New: []*corev1.Pod{p}}}
+	}
+	flapping := Baseline{Workloads: []NotedWorkload{{Pods: []NotedPod{{UID: "a", Restarts: 1}}}}}
+	for name, tc := range map[string]struct {
+		second   []workload.State
+		baseline Baseline
+		want     []string
+	}{
+		"steady":                   {second: look("a", 1)},
+		"restarted":                {second: look("a", 2), want: []string{"block operator-restarted"}},
+		"evicted":                  {second: look("b", 0)},
+		"replacement restarted":    {second: look("b", 1), baseline: flapping, want: []string{"block operator-restarted"}},
+		"restarted before as well": {second: look("a", 2), baseline: flapping, want: []string{"warn existing-fault"}},
+	} {
+		watch := restartWatch{limit: 1}
+		assert.Empty(t, watch.update(look("a", 1), tc.baseline), name)
+		assert.Equal(t, tc.want, summarise(Report{Findings: watch.update(tc.second, tc.baseline)}), name)
+	}
+}
+
+func TestARenewalCountsOnlyInTheSameHands(t *testing.T) {
+	held := func(uid types.UID, second int64) []workload.Lock {
+		return []workload.Lock{{Holder: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}}, Renewed: time.Unix(second, 0)}}
+	}
+	e := election{first: map[string]time.Time{}}
+	assert.Empty(t, e.sight(held("a", 1)))
+	assert.Empty(t, e.sight(held("a", 1)))
+	assert.Empty(t, e.sight(held("b", 2)))
+	assert.Len(t, e.sight(held("b", 3)), 1)
 }
 
 func TestWorthTrying(t *testing.T) {

@@ -91,7 +91,7 @@ func (p *prover) examine(ctx context.Context, when occasion) error {
 func (p *prover) podsAreNew(ctx context.Context) error {
 	s := p.subject
 	rollout, err := workload.Await(ctx, p.client, s.Objects, workload.Options{
-		Policy: s.Policy, Timeout: s.Timeout, Since: p.baseline.Taken, Returning: s.Returning, OldPodsGone: true,
+		Policy: s.Policy, Timeout: s.Timeout, Since: p.baseline.Taken, Returning: s.Returning, Accept: s.Accept, OldPodsGone: true,
 	})
 	p.find(rollout.Findings...)
 	p.saw(rollout.Evidence...)

@@ -32,6 +32,8 @@ type Options struct {
 	// Returning marks a rollback. Only the returning pods can fail it, and the failed version's pods are removed
 	// where they would hold it up for ever.
 	Returning bool
+	// Accept lists accepted finding IDs. A workload whose held rollout is among them may keep all its old pods.
+	Accept []string
 	// OldPodsGone also waits for terminating pods to end.
 	OldPodsGone bool
 }
@@ -109,6 +111,7 @@ func (r *rollout) conclude() (Report, error) {
 		}
 		if len(s.Kept) > 0 {
 			report.Findings = append(report.Findings, rolloutHeld(s.live))
+			idle = append(idle, name+" keeps its old pods, because "+s.live.hold())
 		}
 		if len(st.excused) > 0 {
 			message := fmt.Sprintf("%d of its pods were unready before the run began (%s)", len(st.excused), pod.Describe(st.excused[0]))
@@ -116,6 +119,7 @@ func (r *rollout) conclude() (Report, error) {
 			idle = append(idle, name+": "+message)
 		}
 	}
+	finding.Accept(report.Findings, r.options.Accept)
 	if running == 0 && !r.options.Returning {
 		return report, fmt.Errorf("%w is ready, so nothing shows that it works: %s", ErrNoNewPod, strings.Join(idle, "; "))
 	}

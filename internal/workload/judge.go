@@ -63,7 +63,7 @@ func judge(s State, o Options, hadMinimum bool, now time.Time) standing {
 	switch {
 	case o.Returning:
 		st.failure = podFailure(s, o, now)
-	case len(s.New) == 0 && len(s.Kept) > 0 && wanted <= 0:
+	case len(s.New) == 0 && len(s.Kept) > 0 && wanted <= 0 && !slices.Contains(o.Accept, rolloutHeld(w).ID):
 		st.failure = fmt.Errorf("%s has %w, because %s", s.Ref, ErrNoNewPod, w.hold())
 	case hadMinimum && st.serving < o.minimum(w):
 		st.failure = fmt.Errorf("%s fell to %d ready pods, under the minimum of %d", s.Ref, st.serving, o.minimum(w))

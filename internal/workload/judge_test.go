@@ -70,6 +70,8 @@ func TestJudge(t *testing.T) {
 		{name: "fell under the minimum", state: State{New: pods(slowPod)}, options: Options{Policy: policy(t, "minReady: 2")}, hadMinimum: true, failure: "under the minimum of 1"},
 		{name: "began under the minimum", state: State{New: pods(slowPod)}, options: Options{Policy: policy(t, "minReady: 1")}},
 		{name: "on delete", live: "spec: {updateStrategy: {type: OnDelete}}", state: State{Kept: pods(readyPod)}, settled: true, failure: "no pod of the new version, because its update strategy is OnDelete"},
+		{name: "on delete, accepted", live: "kind: DaemonSet, metadata: {name: op}, spec: {updateStrategy: {type: OnDelete}}, status: {desiredNumberScheduled: 1}",
+			state: State{Kept: pods(readyPod)}, options: Options{Accept: []string{"rollout-held:DaemonSet/op"}}, settled: true},
 		{name: "partition", live: "spec: {replicas: 2}, " + rolled, state: State{New: pods(readyPod), Kept: pods(readyPod)}, settled: true},
 		{name: "broken before the run", live: "status: {updatedReplicas: 1}", state: State{New: aged(time.Hour, crashingPod)}, options: Options{Since: now}, settled: true},
 		{name: "broken since the run began", live: "status: {updatedReplicas: 1}", state: State{New: aged(time.Minute, crashingPod)}, options: Options{Since: now.Add(-time.Minute)}, failure: "keeps crashing"},

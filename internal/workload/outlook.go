@@ -111,7 +111,7 @@ func (o outlook) aboutPods(r roll) []finding.Finding {
 	case r.desired() == 0:
 		f = scaledToZero(r.ref())
 		if !slices.ContainsFunc(o.rolls, func(other roll) bool { return other.desired() > 0 }) {
-			f.Severity, f.Fix = finding.SeverityBlock, "Let it run at least one pod, then upgrade."
+			f.Severity, f.Fix = finding.SeverityBlock, "Let it run at least one pod, then upgrade. Without one the run cannot converge, even if this is accepted."
 		}
 	case r.replaces && r.hold() != "":
 		f = rolloutHeld(r.workload)
