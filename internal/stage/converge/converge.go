@@ -79,7 +79,7 @@ func (m Move) Do(ctx context.Context, s *stage.Session) (evidence []string, err 
 
 func (m Move) await(ctx context.Context, s *stage.Session) (workload.Report, error) {
 	return workload.Await(ctx, s.Cluster, m.Objects, workload.Options{
-		Policy: s.Profile.RollingUpdate, Timeout: s.Settings.Timeout, Since: s.Record.FirstWrite, Returning: m.Returning,
+		Policy: s.Profile.RollingUpdate, Timeout: s.Settings.Timeout, Since: s.Record.FirstWrite, Returning: m.Returning, Accept: s.Profile.Accept,
 	})
 }
 
