@@ -81,9 +81,8 @@ func assertRolledBack(t *testing.T, o installed, run *Run, reason string) {
 	o.assertRuns("1.0.0")
 }
 
-// Argo's command line has no flag for the deadline.
+// Argo spares an exit handler from the deadline only if that template has no retry of its own.
 func TestAnArgoDeadlineRollsBack(t *testing.T) {
-	harness.Sample(t, share)
 	t.Parallel()
 	o := install(t, harness.Operator("1.1.0", "{flaw: unready}"))
 	run := startWithDeadline(o.Case, "belay-upgrade", o.upgrade, engineTimeout)
@@ -151,6 +150,7 @@ func TestTektonsGracefulStopLetsTheStageFinish(t *testing.T) {
 	o.assertRuns("1.1.0")
 }
 
+// startWithDeadline submits a file, since Argo's command line has no flag for the deadline.
 func startWithDeadline(c *harness.Case, pipeline string, params Params, deadline time.Duration) *Run {
 	c.T.Helper()
 	workflow := c.File("workflow.yaml", fmt.Sprintf(
