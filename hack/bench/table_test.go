@@ -1,0 +1,69 @@
+//go:build e2e
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// busyStarts counts the timings, since the last row, that began although the machine was not idle.
+var busyStarts int
+
+var heading = sync.OnceFunc(func() {
+	fmt.Print("\n| Work | Belay | Peer | Result | Goal |\n| --- | --- | --- | --- | --- |\n")
+})
+
+// row is a line of the table that make bench picks out of the output.
+type row struct {
+	work, belay, peer, result, goal string
+	met                             bool
+}
+
+func (r row) print() {
+	heading()
+	switch {
+	case r.goal == "":
+	case r.met:
+		r.goal += ": met"
+	default:
+		r.goal += ": MISSED"
+	}
+	if busyStarts > 0 {
+		r.result += fmt.Sprintf(" (unreliable: %d timings began on a busy machine)", busyStarts)
+		busyStarts = 0
+	}
+	fmt.Printf("| %s |\n", strings.Join([]string{r.work, r.belay, r.peer, r.result, r.goal}, " | "))
+}
+
+// faster prints how many times faster Belay is than a peer. A goal of zero is none.
+func faster(work string, belay timing, name string, peer timing, goal float64) {
+	ratio := peer.took.Seconds() / belay.took.Seconds()
+	r := row{work: work, belay: belay.String(), peer: name + ": " + peer.String(), result: fmt.Sprintf("%.1f×", ratio), met: ratio >= goal}
+	if goal > 0 {
+		r.goal = fmt.Sprintf("%g×", goal)
+	}
+	r.print()
+}
+
+func BenchmarkBinaries(b *testing.B) {
+	files, err := os.ReadDir("../../steps")
+	require.NoError(b, err)
+	for _, file := range files {
+		binary, err := os.Stat(step(file.Name()))
+		require.NoError(b, err)
+		limit := int64(85)
+		if file.Name() == "backup" || file.Name() == "crd-migrate" {
+			limit = 30
+		}
+		row{
+			work: "Size of " + file.Name(), belay: fmt.Sprintf("%.1f MB", float64(binary.Size())/1e6),
+			goal: fmt.Sprintf("at most %d MB", limit), met: binary.Size() <= limit*1e6,
+		}.print()
+	}
+}
