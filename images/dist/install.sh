@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the release that this script lies in. It needs crane, kubectl and sha256sum.
-#   ENGINE=tekton|argo REGISTRY=registry.example/belay CONTEXT=staging [PLAIN_HTTP=true] ./install.sh
+#   ENGINE=tekton|argo REGISTRY=registry.example/belay CONTEXT=staging [PLAIN_HTTP=true] [TRIGGERS=true] ./install.sh
 # KUBECONFIG may take the place of CONTEXT.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -32,4 +32,6 @@ if [[ $ENGINE == tekton && $registry == "$built_for" ]]; then
 elif [[ $ENGINE == tekton ]]; then
   echo "The Tekton bundle is left out, since it names images under $built_for." >&2
 fi
-sed "s#image: $built_for/#image: $registry/#" "$here/belay-$ENGINE.yaml" | kube apply --server-side --force-conflicts -f -
+apply() { sed "s#image: $built_for/#image: $registry/#" "$here/$1" | kube apply --server-side --force-conflicts -f -; }
+apply "belay-$ENGINE.yaml"
+[[ ${TRIGGERS:-} != true ]] || apply "belay-$ENGINE-triggers.yaml"

@@ -23,7 +23,9 @@ import (
 var installScript string
 
 // contents are the release's files and folders. Nothing else in its folder is touched.
-var contents = []string{"belay-argo.yaml", "belay-tekton.yaml", "images", "install.sh", "release.env", "tekton-bundle"}
+var contents = []string{
+	"belay-argo.yaml", "belay-argo-triggers.yaml", "belay-tekton.yaml", "belay-tekton-triggers.yaml", "images", "install.sh", "release.env", "tekton-bundle",
+}
 
 type release struct {
 	folder, registry, version string
@@ -61,8 +63,10 @@ func (r release) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.writeManifests(ctx, "argo", references); err != nil {
-		return err
+	for _, folder := range []string{"argo", "argo/triggers", "tekton/triggers"} {
+		if _, err := r.writeManifests(ctx, folder, references); err != nil {
+			return err
+		}
 	}
 	manifests, err := r.writeManifests(ctx, "tekton", references)
 	if err != nil {
@@ -86,8 +90,8 @@ func sameFolder(a, b string) bool {
 	return os.SameFile(first, second)
 }
 
-func (r release) writeManifests(ctx context.Context, engine string, references map[string]name.Digest) (string, error) {
-	kustomize := exec.CommandContext(ctx, "kubectl", "kustomize", filepath.Join("pipelines", engine))
+func (r release) writeManifests(ctx context.Context, folder string, references map[string]name.Digest) (string, error) {
+	kustomize := exec.CommandContext(ctx, "kubectl", "kustomize", filepath.Join("pipelines", folder))
 	kustomize.Stderr = os.Stderr
 	rendered, err := kustomize.Output()
 	if err != nil {
@@ -97,7 +101,7 @@ func (r release) writeManifests(ctx context.Context, engine string, references m
 	if err != nil {
 		return "", err
 	}
-	return pinned, os.WriteFile(r.path("belay-"+engine+".yaml"), []byte(pinned), 0o644)
+	return pinned, os.WriteFile(r.path("belay-"+strings.ReplaceAll(folder, "/", "-")+".yaml"), []byte(pinned), 0o644)
 }
 
 // writeChecksums writes them as sha256sum does.

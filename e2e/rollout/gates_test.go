@@ -1,0 +1,145 @@
+//go:build e2e
+
+package rollout
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"belay/e2e/engines"
+	"belay/e2e/harness"
+)
+
+var upgraded = []string{"1.0.0", "1.1.0"}
+
+// risky offers a version that is routine in staging, and in production overwrites a hand edit.
+func risky(w *world, production ...string) string {
+	w.installBoth(light("app", "1.0.0"))
+	w.Kubectl("--kubeconfig", w.production.kubeconfig, "patch", "configmap/app", `--patch={"data": {"version": "by-hand"}}`)
+	w.Push(light("app", "1.1.0"))
+	return w.describe("app", w.environments("app", production...))
+}
+
+func TestARiskyReleaseWaitsForApproval(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		app := risky(w)
+		rollout := w.start(engines.Params{"operator": app})
+		request := w.awaitRequest(app)
+		plan := w.production.records()[0]
+		assert.Equal(t, w.staging.stages()[0].Get("target.digest").String()+"/"+plan.Get("fingerprint").String(), request.token)
+		assert.Contains(t, request.text, "edit-overwritten")
+
+		t.Log("The wait outlives the rollout's own process.")
+		rollout.kill()
+		if w.driver.name != argo.name {
+			request.answer("yes")
+		}
+		time.Sleep(2 * time.Second)
+		w.assertVersions("app", upgraded, untouched)
+
+		request.answer(request.token)
+		rollout.expect("service-verified")
+		w.assertVersions("app", upgraded, upgraded)
+		assert.Len(t, w.production.records(), 2, "one plan and one stage")
+		assert.Empty(t, w.list("configmap", "belay/approval,belay/operator="+app))
+	})
+}
+
+func TestARefusalStandsUntilAPersonAsksAgain(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		app := risky(w)
+		rollout := w.start(engines.Params{"operator": app})
+		w.awaitRequest(app).answer("no")
+		assert.Contains(t, rollout.expect("blocked").log, "1.1.0 is refused")
+		assert.Contains(t, w.tick(app, "held").log, "1.1.0 was not approved")
+		w.assertVersions("app", upgraded, untouched)
+	})
+}
+
+func TestARequestExpiresAsARefusal(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		app := risky(w, "approvalTimeout: 5s")
+		assert.Contains(t, w.roll(app, "blocked").log, "1.1.0 is refused: nobody answered")
+		w.assertVersions("app", upgraded, untouched)
+		assert.Empty(t, w.list("configmap", "belay/approval,belay/operator="+app))
+		if w.driver.name == argo.name {
+			assert.Equal(t, "Stop", w.list(argo.kind, "belay/approval,belay/operator="+app)[0].Get("spec.shutdown").String())
+		}
+	})
+}
+
+func TestAnApprovalCoversOnlyWhatWasShown(t *testing.T) {
+	t.Parallel()
+	for name, row := range map[string]struct {
+		meanwhile func(w *world)
+		reason    string
+	}{
+		"other values": {func(w *world) { w.describe("app", w.environments("app", "values: {place: elsewhere}")) }, "plan-not-approved"},
+		"undone in staging": {func(w *world) {
+			undo := harness.Env{"BELAY_RUN": w.Namespace + "-undo", "BELAY_RELEASE": "app", "BELAY_UNDO": "last", "BELAY_HOME_NAMESPACE": w.home}
+			require.Equal(w.T, "rolled-back", w.Step("rollback", undo).State)
+		}, "1.1.0 was undone in staging"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := alone(t)
+			app := risky(w)
+			rollout := w.start(engines.Params{"operator": app})
+			request := w.awaitRequest(app)
+			row.meanwhile(w)
+			request.answer(request.token)
+			assert.Contains(t, rollout.expect("blocked").log, row.reason)
+			assert.Equal(t, untouched, w.production.versions("app"))
+		})
+	}
+}
+
+func TestAVersionThatNoCheckHasVerifiedWaitsForApproval(t *testing.T) {
+	w := alone(t)
+	w.installBoth(light("app", "1.0.0"))
+	w.Push(light("app", "1.1.0"))
+	app := w.describe("app", fmt.Sprintf("environments: [{name: staging, soak: 0s}, {name: production, soak: 0s, kubeconfigSecret: %s}]", w.secret))
+	rollout := w.start(engines.Params{"operator": app})
+	request := w.awaitRequest(app)
+	assert.Contains(t, request.text, "in staging it converged")
+	request.answer(request.token)
+	rollout.expect("converged")
+	w.assertVersions("app", upgraded, upgraded)
+}
+
+// window opens some time from now, by the clocks of a zone far from UTC.
+func window(t *testing.T, wait time.Duration) (opens time.Time, description string) {
+	zone, err := time.LoadLocation("Asia/Kathmandu")
+	require.NoError(t, err)
+	opens = time.Now().Add(wait).Truncate(time.Minute).In(zone)
+	return opens, fmt.Sprintf("windows: [{days: [%s], from: '%s', to: '%s', timeZone: %s}]",
+		strings.ToLower(opens.Format("Mon")), opens.Format("15:04"), opens.Add(time.Hour).Format("15:04"), zone)
+}
+
+func TestAnUpgradeWaitsForItsWindow(t *testing.T) {
+	harness.Sample(t, 0.2)
+	w := alone(t)
+	w.installBoth(light("app", "1.0.0"))
+	w.Push(light("app", "1.1.0"))
+	opens, windows := window(t, 90*time.Second)
+	w.roll(w.describe("app", w.environments("app", windows)), "service-verified")
+	w.assertVersions("app", upgraded, upgraded)
+	assert.True(t, w.production.stages()[0].Get("started").Time().After(opens))
+}
+
+func TestAWaitDoesNotRunIntoTektonsDefaultTimeout(t *testing.T) {
+	harness.Sample(t, share)
+	t.Parallel()
+	timed := tekton
+	timed.flags = nil
+	w := newWorld(t, timed)
+	w.staging.install("app", light("app", "1.0.0"))
+	w.Push(light("app", "1.1.0"))
+	_, windows := window(t, 3*time.Hour)
+	assert.Contains(t, w.roll(w.describe("app", "environments: [{name: staging, "+windows+"}]"), "blocked").log, "--pipeline-timeout 0")
+	assert.Equal(t, untouched, w.staging.versions("app"))
+}
