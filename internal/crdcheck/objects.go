@@ -20,7 +20,9 @@ type judge struct {
 	probe
 	def           *crd.CRD
 	before, after *Predictor
-	defaults      []formerDefault
+	// screen is after without the OpenAPI rules that did not change, which cost the most and can find nothing new.
+	screen   *Predictor
+	defaults []formerDefault
 }
 
 // checkObjects runs the route's probes. Schemas are compiled only for a CRD that has objects.
@@ -52,11 +54,38 @@ func (k *checker) checkObjects(ctx context.Context, r crd.Route) ([]finding.Find
 func (k *checker) newJudge(r crd.Route, p probe) (*judge, error) {
 	before, beforeErr := k.server.Predictor(r.From, p.read)
 	after, afterErr := k.server.Predictor(r.To, p.judge)
-	j := &judge{probe: p, def: r.To, before: before, after: after}
-	if p.read == p.judge {
-		j.defaults = formerDefaults(crd.SchemaOf(r.From, p.read), crd.SchemaOf(r.To, p.judge))
+	if err := cmp.Or(beforeErr, afterErr); err != nil {
+		return nil, err
 	}
-	return j, cmp.Or(beforeErr, afterErr)
+	was, is := crd.SchemaOf(r.From, p.read), crd.SchemaOf(r.To, p.judge)
+	j := &judge{probe: p, def: r.To, before: before, after: after, screen: new(*after)}
+	if p.read == p.judge {
+		j.defaults = formerDefaults(was, is)
+	}
+	changed := is.DeepCopy()
+	dropUnchanged(changed, was)
+	var err error
+	j.screen.openAPI, err = k.server.validator(changed)
+	return j, err
+}
+
+// dropUnchanged removes from a schema the fields that were the same before.
+func dropUnchanged(s, before *shape.Schema) {
+	was := children(before)
+	for step, child := range children(s) {
+		if was[step] == nil {
+			continue
+		}
+		_, isField := s.Properties[step]
+		if isField && len(schemaChanges(nil, was[step], child)) == 0 {
+			delete(s.Properties, step)
+			continue
+		}
+		dropUnchanged(child, was[step])
+		if isField {
+			s.Properties[step] = *child
+		}
+	}
 }
 
 // findings reports only what the target brings about: whatever the live schema does to the object too is left out.
@@ -65,7 +94,10 @@ func (j *judge) findings(ctx context.Context, object *unstructured.Unstructured)
 		return j.losses(object)
 	}
 	var found []finding.Finding
-	next := j.after.predictFrom(ctx, object.Object, j.before.structure)
+	next := j.screen.predictFrom(ctx, object.Object, j.before.structure)
+	if len(next.Violations) > 0 {
+		next = j.after.predictFrom(ctx, object.Object, j.before.structure)
+	}
 	if len(next.Differences) > 0 || len(next.Violations) > 0 {
 		today, violations := j.before.coerce(object.Object)
 		known := shape.Compare(object.Object, today, j.before.structure, j.before.structure)

@@ -53,11 +53,7 @@ func (s Server) Predictor(def *crd.CRD, version string) (*Predictor, error) {
 }
 
 func (s Server) compile(declared *shape.Schema) (*Predictor, error) {
-	internal, err := shape.Internal(declared)
-	if err != nil {
-		return nil, err
-	}
-	structure, err := schema.NewStructural(internal)
+	structure, err := shape.StructureOf(declared)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +68,7 @@ func (s Server) compile(declared *shape.Schema) (*Predictor, error) {
 		}
 		return false
 	}}).Visit(structure)
-	openAPI, err := s.validator(internal)
+	openAPI, err := s.validator(declared)
 	rules := sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structure, true, celconfig.PerCallLimit) })
 	return &Predictor{structure: structure, openAPI: openAPI, rules: rules}, err
 }

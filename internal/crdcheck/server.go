@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
+	"belay/internal/crd/shape"
 	"belay/internal/kube"
 )
 
@@ -34,10 +34,14 @@ func ServerOf(ctx context.Context, c *kube.Client) (Server, error) {
 	return Server{parsed}, err
 }
 
-func (s Server) validator(schema *apiextensions.JSONSchemaProps) (validation.SchemaValidator, error) {
+func (s Server) validator(declared *shape.Schema) (validation.SchemaValidator, error) {
+	schema, err := shape.Internal(declared)
+	if err != nil {
+		return nil, err
+	}
 	dropUnknownFormat := validation.StripUnsupportedFormatsPostProcessorForVersion(s.version)
 	var converted spec.Schema
-	err := validation.ConvertJSONSchemaPropsWithPostProcess(schema, &converted, func(node *spec.Schema) error {
+	err = validation.ConvertJSONSchemaPropsWithPostProcess(schema, &converted, func(node *spec.Schema) error {
 		if s.version.LessThan(numericFormats) && (node.Type.Contains("integer") || node.Type.Contains("number")) {
 			node.Format = ""
 		}
