@@ -7,6 +7,8 @@ import (
 	"belay/e2e/harness/chart"
 )
 
+const workNamespace = "{apiVersion: v1, kind: Namespace, metadata: {name: '${NS}-work'}}"
+
 // pruningKinds lose data because an object is deleted.
 var pruningKinds = []kind{
 	{"A CRD leaves the manifest", []scenario{
@@ -39,6 +41,13 @@ var pruningKinds = []kind{
 	{"Adoption arms a deletion", []scenario{
 		{name: "a failing upgrade templates a CRD from crds/", manifests: true, play: adoptsAndFails()},
 		{name: "the same with --take-ownership", play: adoptsAndFails("--take-ownership")},
+		{name: "a failing upgrade adopts a user's ConfigMap", manifests: true, play: func(s *scene) {
+			s.install(bare(installed))
+			users := s.Create(configMap("shared", "key: value, own: precious"))
+			s.helmFlags = []string{"--take-ownership"}
+			s.stops(broken(bare(target, configMap("shared", "key: value"))))
+			s.keeps(users)
+		}},
 		{name: "another release owns the CRD", manifests: true, play: func(s *scene) {
 			s.install(bare(installed))
 			s.installOther("widget-crds", widgets)
@@ -66,7 +75,7 @@ var pruningKinds = []kind{
 
 	{"An object that holds data leaves the chart", []scenario{
 		{name: "a Namespace with a user's Secret", manifests: true, play: func(s *scene) {
-			s.install(bare(installed, "{apiVersion: v1, kind: Namespace, metadata: {name: '${NS}-work'}}"))
+			s.install(bare(installed, workNamespace))
 			objects := []harness.Object{s.Get("Namespace/${NS}-work"), s.Create(withMetadata(credentials, "namespace: ${NS}-work"))}
 			s.refuses(bare(target), "${NS}-work")
 			s.keeps(objects...)
@@ -78,6 +87,13 @@ var pruningKinds = []kind{
 			s.Await(func() error { return s.Has("PersistentVolumeClaim/database", "status.phase", "Bound") })
 			database := s.Get("PersistentVolumeClaim/database")
 			s.refuses(bare(target, claim("renamed")), "database")
+			s.keeps(database)
+		}},
+		{name: "a volume", manifests: true, play: func(s *scene) {
+			s.install(bare(installed, volume("database")))
+			s.Await(func() error { return s.Has("PersistentVolume/${NS}-database", "status.phase", "Available") })
+			database := s.Get("PersistentVolume/${NS}-database")
+			s.refuses(bare(target), "${NS}-database")
 			s.keeps(database)
 		}},
 		{name: "a bundled custom resource", manifests: true, play: func(s *scene) {

@@ -74,6 +74,14 @@ var restoreKinds = []kind{
 			s.has(w1.Ref, "spec.mode", "")
 			s.lacks(doomed.Ref)
 		}},
+		{name: "they fill a Namespace that the upgrade made", manifests: true, play: func(s *scene) {
+			s.install(bare(installed))
+			var password harness.Object
+			s.meanwhile = func() { password = s.Create(withMetadata(credentials, "namespace: ${NS}-work")) }
+			s.rollsBack(broken(bare(target, workNamespace)), "${NS}-work")
+			s.keeps(password)
+			s.has("Namespace/${NS}-work", "status.phase", "Active")
+		}},
 		{name: "they edit an object during a good upgrade", harmless: true, belayOnly: true, manifests: true, play: func(s *scene) {
 			w1 := s.installFamily()
 			s.afterPlan = func() { w1 = s.Patch(w1.Ref, "spec: {size: 7}") }

@@ -23,6 +23,10 @@ var schemaLossKinds = []kind{
 			chart.CRD{Spec: "pools: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}"},
 			chart.CRD{Spec: "pools: {type: array, items: {type: object, properties: {name: {type: string}}}}"},
 			"pools: [{name: a}, {name: b, zone: north}]", "", "zone")},
+		{name: "a property of a map's values is dropped", manifests: true, play: schemaRefused(
+			chart.CRD{Spec: "pools: {type: object, additionalProperties: {type: object, properties: {size: {type: integer}, zone: {type: string}}}}"},
+			chart.CRD{Spec: "pools: {type: object, additionalProperties: {type: object, properties: {size: {type: integer}}}}"},
+			"pools: {a: {size: 1, zone: north}}", "", "zone")},
 		{name: "the chart's copy of a shared CRD is older than the live one", manifests: true, play: func(s *scene) {
 			s.install(withCRD(bare(installed), chart.CRD{}))
 			s.Apply("gateway-installer", withLegacy.YAML())
@@ -79,6 +83,12 @@ var schemaLossKinds = []kind{
 			password := s.Get("Secret/credentials")
 			s.explains(s.expect(current.At(target), upgraded, refused), "credentials")
 			s.keeps(password)
+		}},
+		{name: "a self-signed certificate", play: func(s *scene) {
+			const made = `{{ $made := genSelfSignedCertWithKey "widget" nil nil 1 (genPrivateKey "ecdsa") }}`
+			current := bare(installed, made+"\n"+secret("serving", "tls.crt: {{ b64enc $made.Cert }}, tls.key: {{ b64enc $made.Key }}"))
+			s.install(current)
+			s.warns(current.At(target), "serving")
 		}},
 		{name: "the password is looked up first", harmless: true, play: func(s *scene) {
 			const live = `dig "data" "password" (randAlphaNum 16 | b64enc) (lookup "v1" "Secret" .Release.Namespace "credentials")`

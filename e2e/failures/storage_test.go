@@ -10,12 +10,8 @@ import (
 // storageKinds wedge a release on its CRDs.
 var storageKinds = []kind{
 	{"storedVersions blocks the CRD update", []scenario{
-		{name: "an object is stored in the version that goes", play: func(s *scene) {
-			w1 := s.storeInAlpha()
-			s.upgrades(bare(target, versioned("v1").YAML()))
-			s.keeps(w1)
-			s.stores(`["v1"]`)
-		}},
+		{name: "an object is stored in the version that goes", play: dropsAlpha("helm4")},
+		{name: "the same, on a release that Helm 3 installed", play: dropsAlpha("helm3")},
 		{name: "no object is left", play: func(s *scene) {
 			s.Delete(s.storeInAlpha().Ref)
 			s.upgrades(bare(target, versioned("v1").YAML()))
@@ -105,4 +101,14 @@ var storageKinds = []kind{
 			s.has(policyBindingRef, "spec.policyName", "${NS}")
 		}},
 	}},
+}
+
+func dropsAlpha(helmCLI string) func(*scene) {
+	return func(s *scene) {
+		s.HelmCLI = helmCLI
+		w1 := s.storeInAlpha()
+		s.upgrades(bare(target, versioned("v1").YAML()))
+		s.keeps(w1)
+		s.stores(`["v1"]`)
+	}
 }

@@ -90,6 +90,10 @@ var strandingKinds = []kind{
 	{"Tighter validation strands existing objects", []scenario{
 		{name: "an enum narrows", play: schemaRefused(chart.CRD{}, chart.CRD{Spec: twoModes}, "mode: slow", "", "mode")},
 		{name: "a CEL rule is added", play: schemaRefused(chart.CRD{}, chart.CRD{Rule: "self.size >= 3"}, "size: 1", "", "spec")},
+		{name: "a nested field becomes required", play: schemaRefused(
+			chart.CRD{Spec: "disk: {type: object, properties: {size: {type: integer}, class: {type: string}}}"},
+			chart.CRD{Spec: "disk: {type: object, required: [class], properties: {size: {type: integer}, class: {type: string}}}"},
+			"disk: {size: 1}", "", "class")},
 		{name: "a status field gets a pattern", play: schemaRefused(
 			chart.CRD{}, chart.CRD{Status: "externalID: {type: string, pattern: '^[0-9]+$'}"}, "size: 1", "externalID: db-17", "externalID")},
 		{name: "every object meets the new rules", harmless: true, play: schemaPasses(chart.CRD{}, chart.CRD{Spec: twoModes, Rule: "self.size >= 3"}, "size: 3, mode: fast", "")},

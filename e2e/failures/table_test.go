@@ -56,14 +56,17 @@ func TestEveryKindHasATwin(t *testing.T) {
 }
 
 func TestBelay(t *testing.T) {
+	t.Parallel()
 	playTable(t, belayOnRelease{}, func(scenario) bool { return true })
 }
 
 func TestBelayOnManifests(t *testing.T) {
+	t.Parallel()
 	playTable(t, belayOnManifests{}, func(c scenario) bool { return c.manifests })
 }
 
 // TestPlainHelm only takes measurements: it fails when a case cannot be set up, not when Helm goes wrong.
+// It runs alone, since what Helm wedges can stall the garbage collector for everyone.
 func TestPlainHelm(t *testing.T) {
 	if os.Getenv(resultsVariable) == "" {
 		t.Skip("make compare runs this")
@@ -72,7 +75,6 @@ func TestPlainHelm(t *testing.T) {
 }
 
 func playTable(t *testing.T, d driver, chosen func(scenario) bool) {
-	t.Parallel()
 	for _, section := range table {
 		for _, k := range section.kinds {
 			for _, c := range k.cases {

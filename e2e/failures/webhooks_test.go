@@ -56,6 +56,11 @@ var webhookKinds = []kind{
 			s.installWithManager("timeoutSeconds: 7")
 			s.refuses(bare(target, edited(inertWebhook, "timeoutSeconds: 5", "timeoutSeconds: 9")), "timeoutSeconds")
 		}},
+		{name: "it took over a field, and the upgrade fails", play: func(s *scene) {
+			s.installWithManager("failurePolicy: Fail")
+			s.rollsBack(broken(bare(target, edited(inertWebhook, "timeoutSeconds: 5", "timeoutSeconds: 9"))))
+			s.has(inertWebhookRef, "webhooks.0.[failurePolicy,timeoutSeconds]", `["Fail",5]`)
+		}},
 		{name: "it added a field of its own", harmless: true, play: func(s *scene) {
 			s.installWithManager("matchConditions: [{name: added, expression: 'true'}]")
 			s.upgradesQuietly(bare(target, edited(inertWebhook, "timeoutSeconds: 5", "timeoutSeconds: 9")))
@@ -71,6 +76,19 @@ var webhookKinds = []kind{
 	{"The operator's own webhook blocks the upgrade", []scenario{
 		{name: "its only pod is recreated", play: guardsItself(recreate, "")},
 		{name: "its only pod is recreated, and crashes", play: guardsItself(recreate, "flaw: crash")},
+		{name: "it guards the creation of its only pod, which is recreated", play: func(s *scene) {
+			s.installGuardingOwnPods(recreate)
+			if s.refuses(guardingOwnPods(target, recreate), "guard.example.test"); !s.over() {
+				s.profile = "rollingUpdate: {maxSurge: 1, maxUnavailable: 0}"
+				s.upgrades(guardingOwnPods(target, recreate))
+			}
+			s.reconciles()
+		}},
+		{name: "it guards the creation of its pods, which roll", harmless: true, play: func(s *scene) {
+			s.installGuardingOwnPods("")
+			s.upgrades(guardingOwnPods(target, ""))
+			s.reconciles()
+		}},
 		{name: "its pods roll", harmless: true, play: guardsItself("", "")},
 	}},
 }
@@ -136,14 +154,13 @@ func dropsConversion(injected bool) func(*scene) {
 	}
 }
 
-// guardsItself bundles a Widget and a ConfigMap that both change, and both must pass the operator's fail-closed webhooks.
-func guardsItself(strategy, flaw string) func(*scene) {
-	const guard = `apiVersion: admissionregistration.k8s.io/v1
+// guard sends updates of the ConfigMaps in the namespace to the operator.
+const guard = `apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: ${NS}-guard
 webhooks:
-  - name: configmaps.example.test
+  - name: guard.example.test
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
@@ -153,6 +170,20 @@ webhooks:
       caBundle: {{ include "widget.caBundle" . }}
       service: {namespace: '${NS}', name: widget, path: /admit}
 `
+
+func guardingOwnPods(version, strategy string) chart.Chart {
+	return operator(version, strategy, "drain: 0s").With("templates/guard.yaml", edited(guard, "configmaps", "pods", "UPDATE", "CREATE"))
+}
+
+func (s *scene) installGuardingOwnPods(strategy string) {
+	s.T.Helper()
+	s.install(operator(installed, strategy, "drain: 0s"))
+	s.reconciled(widget("v1", "replicas: 3"))
+	s.install(guardingOwnPods(installed, strategy))
+}
+
+// guardsItself bundles a Widget and a ConfigMap that both change, and both must pass the operator's fail-closed webhooks.
+func guardsItself(strategy, flaw string) func(*scene) {
 	guarded := func(version string, values ...string) chart.Chart {
 		return operator(version, values...).With("templates/guard.yaml", guard, widget("v1", "mode: 'for-{{ .Chart.Version }}'"))
 	}

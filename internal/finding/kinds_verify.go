@@ -4,6 +4,8 @@ package finding
 const (
 	// WebhookGap warns that the rollout leaves a fail-closed or conversion webhook with no ready pod, so requests fail meanwhile.
 	WebhookGap Kind = "webhook-gap"
+	// WebhookLockout blocks a rollout that stops every pod of a fail-closed webhook which must admit the next one.
+	WebhookLockout Kind = "webhook-lockout"
 	// WebhookUnprobed notes that a webhook's pods have no readiness probe, so they get requests as soon as they start.
 	WebhookUnprobed Kind = "webhook-unprobed"
 	// DisruptionBudget notes that the rollout goes below a PodDisruptionBudget, which rollouts do not obey. It warns if the pods serve a webhook.

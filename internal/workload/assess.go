@@ -31,7 +31,14 @@ func Assess(ctx context.Context, c *kube.Client, installed, target []*unstructur
 	if len(o.rolls) == 0 {
 		return o.findings(), nil
 	}
-	if o.gates, err = observeGates(ctx, c, o, slices.Concat(target, installed)); err != nil {
+	registered, err := Webhooks(ctx, c)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	if o.podGuards, err = observePodGuards(ctx, c, o.namespaces(), registered, installed, target); err != nil {
+		return nil, err
+	}
+	if o.gates, err = observeGates(ctx, c, o, registered, slices.Concat(target, installed)); err != nil {
 		return nil, err
 	}
 	if o.budgets, err = observeBudgets(ctx, c, o, target); err != nil {
@@ -101,11 +108,7 @@ func foresee(installed, target *workload, now State) roll {
 }
 
 // observeGates finds the Services whose absence makes the API server refuse requests.
-func observeGates(ctx context.Context, c *kube.Client, o outlook, objects []*unstructured.Unstructured) ([]gate, error) {
-	registered, err := Webhooks(ctx, c)
-	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, err
-	}
+func observeGates(ctx context.Context, c *kube.Client, o outlook, registered []Webhook, objects []*unstructured.Unstructured) ([]gate, error) {
 	rendered, err := webhooksIn(objects)
 	if err != nil {
 		return nil, err

@@ -26,12 +26,13 @@ const surgeFix = "Set rollingUpdate: {maxSurge: 1, maxUnavailable: 0} in the pro
 
 // outlook is all that Assess decides from.
 type outlook struct {
-	policy   profile.RollingUpdate
-	rolls    []roll
-	gates    []gate
-	budgets  []*policyv1.PodDisruptionBudget
-	locks    []Lock
-	operands map[kube.Ref]*Operand
+	policy    profile.RollingUpdate
+	rolls     []roll
+	gates     []gate
+	podGuards podGuards
+	budgets   []*policyv1.PodDisruptionBudget
+	locks     []Lock
+	operands  map[kube.Ref]*Operand
 }
 
 // roll is one workload as it will be.
@@ -129,7 +130,7 @@ func (o outlook) aboutPods(r roll) []finding.Finding {
 
 func (o outlook) aboutGate(g gate) []finding.Finding {
 	var found []finding.Finding
-	var gap *roll
+	var servers []roll
 	left := 0
 	webhooks := slices.Compact(slices.Sorted(slices.Values(g.webhooks)))
 	served := strings.Join(webhooks[:min(len(webhooks), 3)], " and ")
@@ -137,7 +138,7 @@ func (o outlook) aboutGate(g gate) []finding.Finding {
 		if !r.serves(g.service) || r.desired() == 0 {
 			continue
 		}
-		left, gap = left+r.floor(), &r
+		left, servers = left+r.floor(), append(servers, r)
 		if r.replaces && !slices.ContainsFunc(r.Spec.Template.Spec.Containers, probed) {
 			f := finding.Info(finding.WebhookUnprobed, r.ref().String(), r.ref().String(),
 				"it serves "+served+" and has no readiness probe, so requests can fail while a new pod starts")
@@ -145,14 +146,15 @@ func (o outlook) aboutGate(g gate) []finding.Finding {
 			found = append(found, f)
 		}
 	}
-	if gap == nil || left > 0 {
+	if len(servers) == 0 || left > 0 {
 		return found
 	}
-	fix := surgeFix
+	gap, service, fix := servers[len(servers)-1], ServiceRef(g.service.Namespace, g.service.Name), surgeFix
 	if gap.Kind == statefulSet {
 		fix = "Run at least two replicas, or upgrade when the gap does no harm."
 	}
-	return append(found, finding.Warn(finding.WebhookGap, ServiceRef(g.service.Namespace, g.service.Name).String(), gap.ref().String(),
+	found = append(found, o.podGuards.lockout(service, servers, fix)...)
+	return append(found, finding.Warn(finding.WebhookGap, service.String(), gap.ref().String(),
 		"its rollout leaves "+served+" with no ready pod, so requests fail until a new pod is ready", fix))
 }
 
