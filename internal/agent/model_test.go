@@ -176,7 +176,7 @@ func TestTheModelSimulatesAndProposesAFallback(t *testing.T) {
 	}
 	a := replanned(t, c)
 	assert.Equal(t, []string{"1.0.1"}, simulated)
-	assert.Contains(t, server.Told(), "A read-only plan for 1.0.1. The verdict is routine")
+	assert.Contains(t, server.Told(), "A plan for 1.0.1, without the API server's dry runs. The verdict is routine")
 	assert.Equal(t, []string{patch, through, "go through 1.0.1 first", hold}, names(a.Fallbacks))
 	assert.True(t, a.Fallbacks[2].ByModel)
 	assert.Contains(t, a.ModelCause, "The journal is too old.")

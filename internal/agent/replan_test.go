@@ -57,6 +57,7 @@ func TestTheRulesNameTheCauseAndOrderTheFallbacks(t *testing.T) {
 		"a failed rollback": {with(crashed(t, "", "429 Too Many Requests"), func(c *evidence.Case) {
 			c.Record.State, c.Record.Steps[1].Error = record.Failed, "no pod came back"
 		}), "The rollback failed too: no pod came back", nil},
+		"a run that was stopped":  {with(crashed(t, ""), func(c *evidence.Case) { c.Record.Steps[0].Error = "terminated signal received" }), "from outside", []string{"retry the upgrade"}},
 		"an old dependency":       {blocked(t, "", block(finding.DependencyVersion, "vault")), "vault", []string{"upgrade vault first"}},
 		"a value that has moved":  {blocked(t, "", block(finding.ValueIgnored, "web.port")), "web.port", []string{"move the value of web.port to server.port"}},
 		"a value that is refused": {blocked(t, "", refused), "web.port", []string{"move the value of web.port to server.port"}},
@@ -113,6 +114,8 @@ func TestSomeFallbacksAreOnlyForAPerson(t *testing.T) {
 		c.Profile.Version = asked
 		assert.Equal(t, allowed, fallback.Automatic(c, other) == nil, asked)
 	}
+	c.Record.Steps[0] = record.StepRun{Name: "apply"}
+	assert.ErrorContains(t, fallback.Automatic(c, fallback.Fallback{Kind: fallback.Retry}), "a person may have stopped")
 }
 
 func TestEveryProposedVersionIsOfferedAndOnTheWay(t *testing.T) {

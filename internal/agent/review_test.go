@@ -115,3 +115,10 @@ func TestAnyNotesGiveShortWarningsAtMost(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkAlarmingOn100KBOfNotes(b *testing.B) {
+	all := []source.Note{{Text: strings.Repeat("- Let the scheduler read `spec.flushInterval` once for each Broker, and not on each pass (#1234)\n", 1000)}}
+	for b.Loop() {
+		notes.Alarming(all)
+	}
+}

@@ -86,12 +86,14 @@ func (c *cluster) replan(ctx context.Context, a *Attempt) error {
 
 // diagnosedBefore spares a schedule from asking again, each time, about one blocked plan.
 func (c *cluster) diagnosedBefore(a *Attempt) *Replan {
-	if c.settings.Trigger == settings.ByPerson || a.Stage != "" || a.Replan != nil || c.mayAct() == "" {
+	if c.settings.Trigger == settings.ByPerson || a.Stage != "" || a.Replan != nil {
 		return nil
 	}
 	for _, before := range c.journal.attempts() {
 		same := before.Environment == a.Environment && before.Cluster == a.Cluster && before.Fingerprint == a.Fingerprint && before.Stage == ""
-		if same && a.Fingerprint != "" && before.Replan != nil && before.Replan.Note != "" && before.Replan.Error == "" {
+		held := before.Replan != nil && before.Replan.Note != "" && before.Replan.Error == ""
+		// A fallback that could not be carried out then may be possible now.
+		if same && held && a.Fingerprint != "" && (c.mayAct() != "" || len(before.Replan.Fallbacks) == 1) {
 			return before.Replan
 		}
 	}

@@ -2,6 +2,7 @@ package consult
 
 import (
 	"regexp"
+	"strings"
 
 	"belay/internal/redact"
 )
@@ -19,5 +20,11 @@ var (
 func mask(secrets *redact.Secrets, text string) string {
 	text = privateKey.ReplaceAllString(secrets.Text(text), masked)
 	text = authorized.ReplaceAllString(text, "${1}"+masked)
-	return opaque.ReplaceAllString(assigned.ReplaceAllString(text, "${1}"+masked), masked)
+	return opaque.ReplaceAllStringFunc(assigned.ReplaceAllString(text, "${1}"+masked), func(word string) string {
+		// Some of Kubernetes' field names are as long as a key, and have no digit.
+		if strings.ContainsAny(word, "0123456789.") {
+			return masked
+		}
+		return word
+	})
 }

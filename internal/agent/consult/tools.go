@@ -10,6 +10,7 @@ import (
 
 	"belay/internal/agent/model"
 	"belay/internal/agent/usage"
+	"belay/internal/finding"
 	"belay/internal/source"
 	"belay/internal/step"
 )
@@ -145,5 +146,9 @@ func (c *Consultation) plan(ctx context.Context, arguments string) (string, erro
 	if err != nil {
 		return "", errors.New(mask(c.Secrets, err.Error()))
 	}
-	return c.show("A read-only plan for " + version + ". " + describe(step.Redacted(c.Secrets, findings))), nil
+	// Every read-only plan warns that it is one, which tells the versions no further apart.
+	findings = slices.DeleteFunc(findings, func(f finding.Finding) bool {
+		return f.Kind() == finding.WriteUnchecked || f.Kind() == finding.CRDDryRunSkipped
+	})
+	return c.show("A plan for " + version + ", without the API server's dry runs. " + describe(step.Redacted(c.Secrets, findings))), nil
 }

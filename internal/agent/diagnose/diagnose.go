@@ -30,6 +30,8 @@ func Run(c *evidence.Case) Diagnosis {
 	rules := []rule{environment, missingDependency, missedMigration, manualStep, brokenRelease}
 	if c.Record.Verdict == finding.Blocked {
 		rules = []rule{busy, oldDependency, renamedValues, tooFar, missingImage}
+	} else if c.Interrupted() {
+		rules = []rule{interrupted}
 	}
 	var d Diagnosis
 	for _, apply := range rules {

@@ -17,7 +17,7 @@ var (
 	// passing matches faults of the cluster or the network, which say nothing about the release.
 	passing = regexp.MustCompile(`(?i)too ?many ?requests|TLS handshake timeout|i/o timeout|connection reset by peer|temporary failure|` +
 		`etcdserver:|the server is currently unable|\bevicted\b|\bpreempt(ed|ing)\b|node ?(is )?not ?ready|node was low on|insufficient (cpu|memory)|` +
-		`FailedCreatePodSandBox|the step was interrupted|signal received|has not finished with release`)
+		`FailedCreatePodSandBox|has not finished with release`)
 	needing   = regexp.MustCompile(`(?i)\b(requires?|required|needs?|at least|too old|or (later|newer)|no matches for kind|could not find the requested resource)\b`)
 	migration = regexp.MustCompile(`(?i)not (yet )?(been )?migrated|(missing|pending|required) migration|migration (is )?(missing|pending|required)|(earlier|previous|intermediate) (version|release)|` +
 		`(unsupported|cannot|can't) (direct(ly)? )?upgrade|upgrade path|upgrade (to|through|via) \S+ first|skip(ping)? (a )?(minor )?version|(schema|data|storage) version .*(too old|unsupported|expected)`)
@@ -34,6 +34,12 @@ func symptom(c *evidence.Case, matches func(string) bool) string {
 		}
 	}
 	return ""
+}
+
+func interrupted(c *evidence.Case) (string, []fallback.Fallback) {
+	step, message := c.Failure()
+	return fmt.Sprintf("The run was stopped from outside during %s: by a person, a timeout or the loss of its pod.", step),
+		[]fallback.Fallback{{Kind: fallback.Retry, Why: "Nothing shows a fault in the release.", Quote: message}}
 }
 
 func environment(c *evidence.Case) (string, []fallback.Fallback) {
@@ -104,7 +110,7 @@ func manualStep(c *evidence.Case) (string, []fallback.Fallback) {
 
 // brokenRelease is for a version that was applied and did not work, whatever the reason.
 func brokenRelease(c *evidence.Case) (string, []fallback.Fallback) {
-	if step, _ := c.Failure(); step != settings.Apply.Name && step != settings.SmokeTest.Name {
+	if step, _ := c.Failure(); !c.Record.Wrote() || step != settings.Apply.Name && step != settings.SmokeTest.Name {
 		return "", nil
 	}
 	quote := lastComplaint(c)

@@ -97,6 +97,14 @@ func Notes(ctx context.Context, origin source.Source, r *record.Record) []source
 	return origin.Notes(ctx, version(r.Installed), version(r.Target))
 }
 
+const killed = "the step was killed"
+
+// Interrupted reports whether the run was stopped from outside: by a person, a timeout or the loss of its pod.
+func (c *Case) Interrupted() bool {
+	_, message := c.Failure()
+	return message == killed || strings.Contains(message, "signal received")
+}
+
 // Failure returns the step that failed first and its error, or nothing.
 func (c *Case) Failure() (step, message string) {
 	for _, s := range c.Record.Steps {
@@ -104,7 +112,7 @@ func (c *Case) Failure() (step, message string) {
 			return s.Name, s.Error
 		}
 		if s.Ended.IsZero() {
-			return s.Name, "the step was interrupted"
+			return s.Name, killed
 		}
 	}
 	return "", ""

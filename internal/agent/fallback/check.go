@@ -105,6 +105,9 @@ func Need(c *evidence.Case, operator string) *profile.Dependency {
 
 // Automatic says why only a person may carry out a fallback that has passed Check, or returns nil.
 func Automatic(c *evidence.Case, f Fallback) error {
+	if c.Interrupted() {
+		return errors.New("a person may have stopped the run")
+	}
 	switch f.Kind {
 	case AddHook, Hold:
 		return errors.New("it is for a person")
