@@ -101,3 +101,16 @@ func TestListsPageAndWatchesFollow(t *testing.T) {
 	require.Len(t, all, count)
 	assert.Equal(t, "ConfigMap", all[count-1].GetKind())
 }
+
+func TestAPageThatIsFetchedAheadNeitherHidesAnErrorNorHoldsOneUp(t *testing.T) {
+	client, namespace := connect(t, func(r *http.Request) bool { return r.URL.Query().Has("continue") })
+	for i := range 25 {
+		require.NoError(t, ensure(t.Context(), client, namespace, fmt.Sprint("c", i)))
+	}
+	_, err := kube.For[corev1.ConfigMap](client.WithPatience(0), kube.ConfigMaps, namespace).List(t.Context(), kube.Selection{})
+	assert.True(t, kube.Silent(err), "the second page was lost: %v", err)
+
+	enough := errors.New("enough")
+	patient := kube.For[corev1.ConfigMap](client.WithPatience(time.Hour), kube.ConfigMaps, namespace)
+	assert.ErrorIs(t, patient.Each(t.Context(), kube.Selection{}, func(*corev1.ConfigMap) error { return enough }), enough)
+}

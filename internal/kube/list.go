@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,7 +20,7 @@ import (
 const (
 	firstPageSize = 20
 	maxPageSize   = 2000
-	pageBytes     = 8 << 20
+	pageBytes     = 4 << 20
 )
 
 // Selection narrows a list or a watch.
@@ -53,7 +53,7 @@ func (a API[T]) List(ctx context.Context, s Selection) ([]*T, error) {
 	return all, err
 }
 
-// Each visits every selected object, holding one page at a time, sized by the objects seen so far.
+// Each visits every selected object, holding two pages at a time, sized by the objects seen so far.
 // If the list's token expires it goes on from the same key, so no object that existed throughout is missed.
 func (a API[T]) Each(ctx context.Context, s Selection, visit func(*T) error) error {
 	_, err := a.pages(ctx, s, func(item json.RawMessage, kind metav1.TypeMeta) error {
@@ -66,38 +66,65 @@ func (a API[T]) Each(ctx context.Context, s Selection, visit func(*T) error) err
 	return err
 }
 
+// page is one reply to a list. Its strings share the memory of the whole reply.
+type page struct {
+	kind                   metav1.TypeMeta
+	resourceVersion, token string
+	items                  []gjson.Result
+	bytes                  int
+}
+
+// pages asks for the next page before it visits one, so that the API server and the visitor work at the same time.
 func (a API[T]) pages(ctx context.Context, s Selection, visit func(json.RawMessage, metav1.TypeMeta) error) (resourceVersion string, err error) {
-	query := s.query()
-	for limit := firstPageSize; ; {
-		query.Set("limit", strconv.Itoa(limit))
-		body, err := a.client.Do(ctx, Request{Path: a.Path(), Query: query, Accept: a.accept("PartialObjectMetadataList")})
-		if token := freshToken(err); token != "" {
-			query.Set("continue", token)
-			continue
+	var fetching errgroup.Group
+	defer func() { _ = fetching.Wait() }()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	next, err := a.page(ctx, s, "", firstPageSize)
+	for resourceVersion = strings.Clone(next.resourceVersion); err == nil; err = fetching.Wait() {
+		current := next
+		if current.token != "" {
+			limit := max(1, min(maxPageSize, pageBytes*max(1, len(current.items))/current.bytes))
+			fetching.Go(func() (err error) {
+				next, err = a.page(ctx, s, current.token, limit)
+				return err
+			})
 		}
-		if err != nil {
-			return "", err
-		}
-		// Finding where items begin and end is several times faster than decoding the page, and many callers only copy them.
-		page := gjson.ParseBytes(body).Map()
-		if !page["metadata"].IsObject() {
-			return "", fmt.Errorf("the reply to listing %s is not a whole list", a.resource.Resource)
-		}
-		kind := metav1.TypeMeta{APIVersion: strings.Clone(page["apiVersion"].Str), Kind: strings.Clone(strings.TrimSuffix(page["kind"].Str, "List"))}
-		resourceVersion = cmp.Or(resourceVersion, strings.Clone(page["metadata"].Get("resourceVersion").Str))
-		items := page["items"].Array()
-		for _, item := range items {
-			if err := visit(json.RawMessage(item.Raw), kind); err != nil {
+		for _, item := range current.items {
+			if err := visit(json.RawMessage(item.Raw), current.kind); err != nil {
 				return "", err
 			}
 		}
-		token := page["metadata"].Get("continue").Str
-		if token == "" {
+		if current.token == "" {
 			return resourceVersion, nil
 		}
-		query.Set("continue", strings.Clone(token))
-		limit = max(1, min(maxPageSize, pageBytes*max(1, len(items))/len(body)))
 	}
+	return "", err
+}
+
+func (a API[T]) page(ctx context.Context, s Selection, token string, limit int) (page, error) {
+	query := s.query()
+	query.Set("limit", strconv.Itoa(limit))
+	if token != "" {
+		query.Set("continue", token)
+	}
+	body, err := a.client.Do(ctx, Request{Path: a.Path(), Query: query, Accept: a.accept("PartialObjectMetadataList")})
+	if fresh := freshToken(err); fresh != "" {
+		return a.page(ctx, s, fresh, limit)
+	}
+	if err != nil {
+		return page{}, err
+	}
+	// Finding where items begin and end is several times faster than decoding the page, and many callers only copy them.
+	list := gjson.ParseBytes(body).Map()
+	if !list["metadata"].IsObject() {
+		return page{}, fmt.Errorf("the reply to listing %s is not a whole list", a.resource.Resource)
+	}
+	return page{
+		kind:            metav1.TypeMeta{APIVersion: strings.Clone(list["apiVersion"].Str), Kind: strings.Clone(strings.TrimSuffix(list["kind"].Str, "List"))},
+		resourceVersion: list["metadata"].Get("resourceVersion").Str, token: list["metadata"].Get("continue").Str,
+		items: list["items"].Array(), bytes: len(body),
+	}, nil
 }
 
 // decode also fills in the kind, which the items of built-in lists lack.

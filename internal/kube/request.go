@@ -74,11 +74,11 @@ func (c *Client) exchange(ctx context.Context, r Request) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = reply.Close() }()
-	var body bytes.Buffer
-	if _, err := body.ReadFrom(reply); err != nil {
+	body, err := io.ReadAll(reply)
+	if err != nil {
 		return nil, noReply{err}
 	}
-	return body.Bytes(), nil
+	return body, nil
 }
 
 func (c *Client) send(ctx context.Context, r Request) (io.ReadCloser, error) {

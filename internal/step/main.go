@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -39,9 +40,20 @@ func Main[S, R any, P Reporter[R]](definition settings.Step, run func(context.Co
 		os.Exit(answerFlag(definition, os.Args[1]))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	ballast := make([]byte, ballastBytes())
 	status := Execute(ctx, definition, os.LookupEnv, os.Stdout, os.Stderr, run)
 	stop()
+	runtime.KeepAlive(ballast)
 	os.Exit(status)
+}
+
+// ballastBytes sizes a block that is never touched, and that spaces out garbage collections. A step that streams
+// keeps little, and would spend a fifth of its time collecting. Unlike a higher GOGC, it costs a large heap no more than a small one.
+func ballastBytes() int {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return 0
+	}
+	return 32 << 20
 }
 
 // Execute is Main without the process: it returns the exit status.
