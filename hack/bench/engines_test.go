@@ -32,7 +32,10 @@ type treadmill struct {
 }
 
 // stageTiming has a run's whole time, from its submission until its engine calls it done.
-type stageTiming struct{ whole, inSteps, handover time.Duration }
+type stageTiming struct {
+	whole             timing
+	inSteps, handover time.Duration
+}
 
 func BenchmarkEngines(b *testing.B) {
 	b.Run("tekton", func(b *testing.B) {
@@ -42,7 +45,7 @@ func BenchmarkEngines(b *testing.B) {
 		sides := inTurn(
 			func() timing {
 				stage := t.stage(engines.Tekton, "belay-upgrade", 1)
-				wholes = append(wholes, timing{took: stage.whole - stage.handover})
+				wholes = append(wholes, stage.less(stage.handover))
 				return stage.added()
 			},
 			func() timing { return t.stage(engines.Tekton, podEach, len(harness.Steps)).added() },
@@ -68,7 +71,13 @@ func BenchmarkEngines(b *testing.B) {
 	})
 }
 
-func (s stageTiming) added() timing { return timing{took: s.whole - s.inSteps} }
+func (s stageTiming) less(part time.Duration) timing {
+	s.whole.took -= part
+	return s.whole
+}
+
+// added counts the start of each process, and all of detect, as the engine's: the record has no times for them.
+func (s stageTiming) added() timing { return s.less(s.inSteps) }
 
 func newTreadmill(b *testing.B) *treadmill {
 	c := newCase(b)
@@ -103,7 +112,7 @@ func (t *treadmill) stage(engine engines.Engine, pipeline string, pods int) stag
 	records, err := record.Store{Client: client, Namespace: engines.Namespace}.OfRun(t.b.Context(), run.UID)
 	require.NoError(t.b, err)
 	require.Len(t.b, records, 1)
-	r, stage := records[0], stageTiming{whole: took.took}
+	r, stage := records[0], stageTiming{whole: took}
 	require.Equal(t.b, record.ServiceVerified, r.State)
 	for _, name := range harness.Steps {
 		stage.inSteps += r.Step(name).Ended.Sub(r.Step(name).Started)

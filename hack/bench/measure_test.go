@@ -31,13 +31,19 @@ var (
 type timing struct {
 	took    time.Duration
 	peakMiB int
+	// busy means that it began although the machine was not idle.
+	busy bool
 }
 
 func (s timing) String() string {
-	if s.peakMiB == 0 {
-		return seconds(s.took)
+	text := seconds(s.took)
+	if s.peakMiB > 0 {
+		text += fmt.Sprintf(", %d MiB", s.peakMiB)
 	}
-	return fmt.Sprintf("%s, %d MiB", seconds(s.took), s.peakMiB)
+	if s.busy {
+		text += " (unreliable: the machine was busy)"
+	}
+	return text
 }
 
 func seconds(d time.Duration) string {
@@ -51,7 +57,7 @@ func seconds(d time.Duration) string {
 func summary(timings []timing) (s timing) {
 	var times []time.Duration
 	for _, one := range timings {
-		times, s.peakMiB = append(times, one.took), max(s.peakMiB, one.peakMiB)
+		times, s.peakMiB, s.busy = append(times, one.took), max(s.peakMiB, one.peakMiB), s.busy || one.busy
 	}
 	slices.Sort(times)
 	s.took = (times[(len(times)-1)/2] + times[len(times)/2]) / 2
@@ -96,8 +102,10 @@ func (w stopwatch) with(variables ...string) stopwatch {
 // measure is run on an idle machine.
 func (w stopwatch) measure(b *testing.B, command ...string) (timing, string) {
 	b.Helper()
-	awaitCalm(b)
-	return w.run(b, command...)
+	idle := awaitCalm(b)
+	s, output := w.run(b, command...)
+	s.busy = !idle
+	return s, output
 }
 
 // run returns the standard output of a command, which must succeed.
@@ -123,23 +131,24 @@ func step(name string) string { return filepath.Join(binaries, name) }
 
 // clock times work that is not one process, on an idle machine.
 func clock(b *testing.B, work func()) timing {
-	awaitCalm(b)
+	idle := awaitCalm(b)
 	began := time.Now()
 	work()
-	return timing{took: time.Since(began)}
+	return timing{took: time.Since(began), busy: !idle}
 }
 
 // awaitCalm lets the cluster finish with the setting up, which would otherwise be charged to whoever runs next.
-func awaitCalm(b *testing.B) {
+// It reports whether the machine did turn idle.
+func awaitCalm(b *testing.B) bool {
 	const look = 300 * time.Millisecond
 	for deadline := time.Now().Add(*calm); time.Now().Before(deadline); {
 		idleBefore, allBefore := processorTicks(b)
 		time.Sleep(look)
 		if idle, all := processorTicks(b); 4*(idle-idleBefore) >= 3*(all-allBefore) {
-			return
+			return true
 		}
 	}
-	busyStarts++
+	return false
 }
 
 func processorTicks(b *testing.B) (idle, all int64) {

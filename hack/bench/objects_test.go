@@ -66,15 +66,17 @@ func BenchmarkObjects(b *testing.B) {
 		faster("plan"+of, sides[0], "kubectl apply --dry-run=server", sides[1], 15)
 	})
 	b.Run("neighbour", func(b *testing.B) {
+		awaitCalm(b)
 		idle := s.neighbour(b)
-		clock(b, func() { time.Sleep(3 * time.Second) })
+		time.Sleep(3 * time.Second)
 		before := idle()
 		for _, concurrency := range []string{"32", "4"} {
 			s.store(b, oldVersion)
-			awaitCalm(b)
+			busy := !awaitCalm(b)
 			during := s.neighbour(b)
 			took, _ := s.with("BELAY_CRDS="+s.crds()[0], "BELAY_CONCURRENCY="+concurrency).run(b, step("crd-migrate"))
 			p99 := during()
+			took.busy = busy
 			s.confirmMigrated(b)
 			row{
 				work: "Another client's reads during crd-migrate at concurrency " + concurrency + of, belay: took.String(),

@@ -12,9 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// busyStarts counts the timings, since the last row, that began although the machine was not idle.
-var busyStarts int
-
 var heading = sync.OnceFunc(func() {
 	fmt.Print("\n| Work | Belay | Peer | Result | Goal |\n| --- | --- | --- | --- | --- |\n")
 })
@@ -33,10 +30,6 @@ func (r row) print() {
 		r.goal += ": met"
 	default:
 		r.goal += ": MISSED"
-	}
-	if busyStarts > 0 {
-		r.result += fmt.Sprintf(" (unreliable: %d timings began on a busy machine)", busyStarts)
-		busyStarts = 0
 	}
 	fmt.Printf("| %s |\n", strings.Join([]string{r.work, r.belay, r.peer, r.result, r.goal}, " | "))
 }
