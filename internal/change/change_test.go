@@ -58,8 +58,16 @@ func (w world) carryOut(set *change.Set) {
 	outcome, err := set.Write(w.Context(), w.client, set.Pairs)
 	require.NoError(w, err)
 	require.NoError(w, outcome.Reason)
-	_, err = set.Prune(w.Context(), w.client, change.Gatekeeper, change.Runner, change.Passive)
+	_, err = set.Prune(w.Context(), w.client, change.Gatekeeper, change.Runner, change.Passive, change.Stateful)
 	require.NoError(w, err)
+}
+
+// upgrade foresees the deletions first, as a plan does.
+func (w world) upgrade(run *record.Record, plan *record.Plan) {
+	removals, err := change.Forward(run, plan).Prune(w.Context(), w.client)
+	require.NoError(w, err)
+	plan.Deletions = change.Foresee(removals)
+	w.carryOut(change.Forward(run, plan))
 }
 
 func (w world) install(manifest string) { w.carryOut(change.Forward(w.plan("", manifest))) }
@@ -202,7 +210,7 @@ func TestRollbackRemovesOnlyWhatHoldsNothing(t *testing.T) {
 		saved := []*unstructured.Unstructured{w.live(dropped), w.live(adopted)}
 
 		run, plan := w.plan(dropped, adopted+"\n---\n"+added+"\n---\n"+used+"\n---\n"+claim)
-		w.carryOut(change.Forward(run, plan))
+		w.upgrade(run, plan)
 		require.Nil(w, w.live(dropped))
 		w.edit(used, `{"data": {"mine": "1"}}`)
 		w.carryOut(change.Backward(run, plan, saved))

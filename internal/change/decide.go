@@ -43,6 +43,7 @@ func (s *Set) Decide(pair Pair, live *unstructured.Unstructured) (Decision, erro
 		base.SetAPIVersion(pair.Target.GetAPIVersion())
 	}
 	m := merger{owners: ownershipOf(live, s.Release.FieldManager()), liveWins: s.returning, wholeInLists: !builtIn(live)}
+	m.rolledBack = !s.returning && live.GetAnnotations()[ActionAnnotation] == rollbackAction
 	d := Decision{Live: live, Desired: m.object(base, pair.Target, live)}
 	d.Kept, d.Overwritten, d.Reverted = m.kept, m.overwritten, m.reverted
 	// The server normalises some values, so a write that has landed can still seem to differ.
@@ -131,7 +132,7 @@ func threeWay(base, desired, live *unstructured.Unstructured) (patch []byte, kin
 
 func (s *Set) action() string {
 	if s.returning {
-		return "rollback"
+		return rollbackAction
 	}
 	return "upgrade"
 }

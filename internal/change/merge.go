@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -17,6 +18,9 @@ type Drift struct {
 	Managers []string
 }
 
+// RestoredEdit stands for the unknown author of an edit that a rollback wrote back.
+const RestoredEdit = "an edit that a rollback restored"
+
 // merger works out what an object should become: the live object with the change from base to target, and no other.
 // Throughout, nil is an absent value.
 type merger struct {
@@ -26,6 +30,10 @@ type merger struct {
 	// whole carries over the fields that only the live object has, and wholeInLists does so inside lists alone,
 	// for kinds whose lists are replaced as one value.
 	whole, wholeInLists bool
+	// recalling turns the rule round, to recover what an upgrade overwrote: live counts only where base and target differ.
+	recalling bool
+	// rolledBack means that the release's own manager may have written back others' edits.
+	rolledBack bool
 
 	kept, overwritten, reverted []Drift
 }
@@ -108,7 +116,7 @@ func (m *merger) mergeLists(at fieldPath, key string, base, target, live []any) 
 		case find(target, item) != nil:
 		case find(base, item) != nil:
 			put(item)
-		default:
+		case !m.recalling:
 			// Order matters in some lists, such as a container's variables.
 			merged = slices.Insert(merged, min(position, len(merged)), item)
 		}
@@ -117,26 +125,43 @@ func (m *merger) mergeLists(at fieldPath, key string, base, target, live []any) 
 }
 
 func (m *merger) choose(at fieldPath, base, target, live any) any {
-	if reflect.DeepEqual(live, target) {
+	agreed, isCA := reflect.DeepEqual(base, target), at.last() == "caBundle"
+	if reflect.DeepEqual(live, target) || m.recalling && (agreed || isCA) {
 		return target
 	}
 	drift := Drift{Path: at.String()}
 	if live != nil {
 		drift.Managers = m.owners.others(at)
 	}
-	edited := len(drift.Managers) > 0 && !reflect.DeepEqual(live, base)
+	changed := !reflect.DeepEqual(live, base)
+	if m.rolledBack && len(drift.Managers) == 0 && changed && restorable(base, live) {
+		drift.Managers = []string{RestoredEdit}
+	}
+	edited := len(drift.Managers) > 0 && changed
 	switch {
-	case reflect.DeepEqual(base, target), edited && m.liveWins, at.last() == "caBundle" && isPEM(live) && !isPEM(target) && !isPEM(base):
+	// An injected CA stays over a placeholder, and gives way to one that the manifest itself holds.
+	case agreed, m.recalling, edited && m.liveWins && (!isCA || !isPEM(target)), isCA && isPEM(live) && !isPEM(target) && !isPEM(base):
 		if edited {
 			m.kept = append(m.kept, drift)
 		}
 		return live
 	case edited:
 		m.overwritten = append(m.overwritten, drift)
-	case len(drift.Managers) > 0:
+	case len(drift.Managers) > 0 && target != nil:
 		m.reverted = append(m.reverted, drift)
 	}
 	return target
+}
+
+// restorable reports whether a live scalar differs from the declared one by more than the server's way of writing it.
+func restorable(declared, live any) bool {
+	switch declared.(type) {
+	case string, bool, int64, float64:
+		a, errA := resource.ParseQuantity(fmt.Sprint(declared))
+		b, errB := resource.ParseQuantity(fmt.Sprint(live))
+		return live != nil && (errA != nil || errB != nil || a.Cmp(b) != 0)
+	}
+	return false
 }
 
 // identityKey returns the first key that every item has, and that is unique within each list.

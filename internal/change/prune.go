@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"belay/internal/kube"
+	"belay/internal/record"
 	"belay/internal/release"
 )
 
@@ -64,14 +65,12 @@ func (s *Set) fate(live *unstructured.Unstructured) Fate {
 		return Untouched
 	case live.GetAnnotations()[release.PolicyAnnotation] == release.PolicyKeep:
 		return Kept
-	case s.Sparing && (live.GetKind() == "Secret" || live.GetKind() == "ConfigMap") && builtIn(live):
-		if len(ownershipOf(live, s.Release.FieldManager()).others(fieldPath{}.field("data"))) > 0 {
+	case s.Sparing && isConfiguration(kube.RefOf(live)) && !s.HoldsOthersData(live):
+		return Passive
+	case HoldsData(live) || s.HoldsOthersData(live):
+		if s.Sparing {
 			return Spared
 		}
-		return Passive
-	case HoldsData(live) && s.Sparing:
-		return Spared
-	case HoldsData(live):
 		return Stateful
 	case slices.Contains([]string{kube.ValidatingWebhooks.Group, kube.APIServices.Group}, live.GroupVersionKind().Group):
 		return Gatekeeper
@@ -89,6 +88,28 @@ func HoldsData(object *unstructured.Unstructured) bool {
 		slices.Contains([]string{"Namespace", "PersistentVolumeClaim", "PersistentVolume", "Secret"}, object.GetKind())
 }
 
+// HoldsOthersData reports whether a live ConfigMap or Secret has data that the release did not write.
+func (s *Set) HoldsOthersData(live *unstructured.Unstructured) bool {
+	owners := ownershipOf(live, s.Release.FieldManager())
+	// The kubectl that installed plain manifests wrote them for the release.
+	installer := func(manager string) bool { return s.Release.Manifests && slices.Contains(installers, manager) }
+	writers := slices.Concat(owners.others(fieldPath{}.field("data")), owners.others(fieldPath{}.field("binaryData")))
+	return isConfiguration(kube.RefOf(live)) && len(slices.DeleteFunc(writers, installer)) > 0
+}
+
+var installers = []string{"kubectl", "kubectl-client-side-apply"}
+
+// Foresee lists the deletions among the removals, for the plan. An upgrade makes no others.
+func Foresee(removals []Removal) record.Deletions {
+	deletions := record.Deletions{}
+	for _, removal := range removals {
+		if removal.Fate >= Gatekeeper {
+			deletions[removal.Live.GetUID()] = removal.Fate == Stateful
+		}
+	}
+	return deletions
+}
+
 // Prune deletes the removals with one of the given fates, and returns all the removals as it found them.
 func (s *Set) Prune(ctx context.Context, c *kube.Client, fates ...Fate) ([]Removal, error) {
 	removals := make([]Removal, len(s.Removals))
@@ -96,6 +117,11 @@ func (s *Set) Prune(ctx context.Context, c *kube.Client, fates ...Fate) ([]Remov
 		err := c.Settle(ctx, func(ctx context.Context) (err error) {
 			if removals[i], err = s.Judge(ctx, c, object); err != nil || !slices.Contains(fates, removals[i].Fate) {
 				return err
+			}
+			// The object may be another than the plan saw, or may have gained data since.
+			if consented, foreseen := s.foreseen[removals[i].Live.GetUID()]; !s.returning && (!foreseen || removals[i].Fate == Stateful && !consented) {
+				removals[i].Fate = Spared
+				return nil
 			}
 			slog.Info("Deleting " + kube.RefOf(object).String())
 			return Delete(ctx, c, removals[i].Live, false)

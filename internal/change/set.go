@@ -16,6 +16,8 @@ import (
 // ActionAnnotation stands beside the run's ID on what a run has written, and says in which direction it went.
 const ActionAnnotation = "belay/action"
 
+const rollbackAction = "rollback"
+
 // Set is every write and removal of one direction of one run.
 type Set struct {
 	Release release.ID
@@ -30,6 +32,7 @@ type Set struct {
 	Removals []*unstructured.Unstructured
 
 	returning bool
+	foreseen  record.Deletions
 }
 
 // Pair is one object to write.
@@ -45,7 +48,7 @@ func (p Pair) Ref() kube.Ref { return kube.RefOf(p.Target) }
 // Forward returns the set that carries out a plan.
 func Forward(run *record.Record, plan *record.Plan) *Set {
 	set, bases := newSet(run, plan)
-	set.Sparing = run.Undoes != ""
+	set.Sparing, set.foreseen = run.Undoes != "", plan.Deletions
 	for _, target := range plan.To.Objects {
 		set.Pairs = append(set.Pairs, Pair{Bases: bases[identityOf(target)], Target: set.claimed(target)})
 	}
@@ -80,16 +83,27 @@ func Backward(run *record.Record, plan *record.Plan, saved []*unstructured.Unstr
 	return set
 }
 
-// Restored returns the installed objects in the form in which they were live, limited to the fields that they declare.
-func Restored(installed, saved []*unstructured.Unstructured) []*unstructured.Unstructured {
-	before := Index(saved)
-	restored := slices.Clone(installed)
-	for i, object := range installed {
+// AsLive returns an object with the live values of the fields that it declares.
+func AsLive(object, live *unstructured.Unstructured) *unstructured.Unstructured {
+	return (&merger{wholeInLists: !builtIn(live)}).object(object, object, live)
+}
+
+// Recalled returns what to write to undo a finished plan: the objects that it replaced, with the edits that it
+// overwrote, and the objects that it adopted, which must not be taken for its own and deleted.
+func Recalled(plan *record.Plan, saved []*unstructured.Unstructured) []*unstructured.Unstructured {
+	before, targets := Index(saved), Index(plan.To.Objects)
+	recalled := slices.Clone(plan.From.Objects)
+	for i, object := range recalled {
 		if was := before[identityOf(object)]; was != nil && was.GetAPIVersion() == object.GetAPIVersion() {
-			restored[i] = (&merger{wholeInLists: !builtIn(was)}).object(object, object, was)
+			recalled[i] = (&merger{recalling: true}).object(targets[identityOf(object)], object, was)
 		}
 	}
-	return restored
+	for _, added := range missingFrom(slices.Concat(plan.From.Objects, plan.Attempted), plan.To.Objects) {
+		if was := before[identityOf(added)]; was != nil {
+			recalled = append(recalled, &unstructured.Unstructured{Object: declared(was)})
+		}
+	}
+	return recalled
 }
 
 // reversed pairs the whole object as the upgrade leaves it with the whole object as it was.
@@ -100,6 +114,10 @@ func (s *Set) reversed(base, installed, target, was *unstructured.Unstructured) 
 	pair.Bases = []*unstructured.Unstructured{pair.Target}
 	if target != nil {
 		pair.Bases[0] = whole.object(base, s.claimed(target), was)
+	}
+	// A volume that has grown cannot shrink.
+	if size, found, _ := unstructured.NestedFieldNoCopy(pair.Bases[0].Object, "spec", "resources"); found && was.GetKind() == "PersistentVolumeClaim" {
+		_ = unstructured.SetNestedField(pair.Target.Object, size, "spec", "resources")
 	}
 	return pair
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"belay/internal/kube"
 )
 
 // declared returns a copy of an object with only what a client declares: no status, no server bookkeeping, no nulls,
@@ -16,6 +18,15 @@ func declared(object *unstructured.Unstructured) map[string]any {
 	}
 	content := withoutNulls(object.Object).(map[string]any)
 	delete(content, "status")
+	// A template that prints nothing for a key leaves a null, which the server takes for an empty value.
+	for _, field := range []string{"data", "binaryData", "stringData"} {
+		data, _ := object.Object[field].(map[string]any)
+		for key, value := range data {
+			if value == nil && isConfiguration(kube.RefOf(object)) {
+				_ = unstructured.SetNestedField(content, "", field, key)
+			}
+		}
+	}
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "selfLink"} {
 		unstructured.RemoveNestedField(content, "metadata", field)
 	}

@@ -118,7 +118,14 @@ func (s *Set) Send(ctx context.Context, api kube.API[unstructured.Unstructured],
 	return api.Patch(ctx, d.Desired.GetName(), d.PatchType, d.Patch, options)
 }
 
-func (s *Set) replaces(ref kube.Ref) bool { return slices.Contains(s.Replace, ref.Identity()) }
+// replaces holds for configuration on the way back too, which the upgrade may have made immutable. All its content is carried over.
+func (s *Set) replaces(ref kube.Ref) bool {
+	return slices.Contains(s.Replace, ref.Identity()) || s.returning && isConfiguration(ref)
+}
+
+func isConfiguration(ref kube.Ref) bool {
+	return ref.APIVersion == "v1" && (ref.Kind == "ConfigMap" || ref.Kind == "Secret")
+}
 
 func (s *Set) replace(ctx context.Context, api kube.API[unstructured.Unstructured], d Decision) (*unstructured.Unstructured, error) {
 	slog.Info("Replacing " + kube.RefOf(d.Live).String() + ", since a field that cannot change has changed")

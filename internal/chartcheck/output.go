@@ -68,12 +68,17 @@ func (c *Check) postRendered(installed, target *probe) ([]finding.Finding, error
 		return nil, err
 	}
 	circumstantial := installed.chart.Circumstantial()
+	// An object with a generated name is another one at each render.
+	renamed := map[string]bool{}
+	for f := range installed.volatile {
+		renamed[f.object.Kind] = renamed[f.object.Kind] || f.path == ""
+	}
 	var patches []field
 	for f, value := range stored {
 		plain, rendered := installed.usual[f]
 		same := reflect.DeepEqual(value, plain) || reflect.DeepEqual(value, target.usual[f])
 		// Where the output depends on the moment, a changed value proves nothing, and an added field still suggests a patch.
-		if !same && !installed.volatile[f] && (!rendered || !circumstantial) && f.object.Kind != "CustomResourceDefinition" {
+		if !same && !installed.volatile[f] && (!rendered || !circumstantial) && !renamed[f.object.Kind] && f.object.Kind != "CustomResourceDefinition" {
 			patches = append(patches, f)
 		}
 	}

@@ -49,7 +49,7 @@ func keysOf(prefix key, values map[string]any) []key {
 		here := append(slices.Clip(prefix), name)
 		if inner, nested := value.(map[string]any); nested {
 			keys = append(keys, keysOf(here, inner)...)
-		} else if value != nil {
+		} else {
 			keys = append(keys, here)
 		}
 	}
@@ -102,12 +102,17 @@ func (c *Check) ignoredValues(old *helm.Chart, installed, target *probe) ([]find
 		_, listed := k.in(defaults)
 		if mattered[i] {
 			findings = append(findings, c.ignored(k, old.OwnDefaults(), defaults))
-		} else if unread[i] && inProfile && !listed {
+		} else if unread[i] && !listed && (inProfile || c.belongsToSubchart(k)) {
 			findings = append(findings, finding.Warn(finding.ValueIgnored, k.String(), "values."+k.String(),
-				"The profile sets "+k.String()+", and the target chart does not read it.", "Check its spelling against the chart's values."))
+				"The values set "+k.String()+", and the target chart does not read it.", "Check its spelling against the chart's values."))
 		}
 	}
 	return findings, nil
+}
+
+// belongsToSubchart reports whether a key goes to a subchart that is installed. Helm stores none, so what it read is unknown.
+func (c *Check) belongsToSubchart(k key) bool {
+	return strings.Contains(c.Installed.Manifest, "/charts/"+k[0]+"/") && strings.Contains(c.Plan.To.Revision.Manifest, "/charts/"+k[0]+"/")
 }
 
 // shapedInstalled reports whether a value made a difference to the installed release.

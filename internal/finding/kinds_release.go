@@ -22,7 +22,7 @@ const (
 	ObjectAdopted Kind = "object-adopted"
 	// ObjectRemoved says that an object leaves the release and is deleted.
 	ObjectRemoved Kind = "object-removed"
-	// DataRemoved blocks when a Namespace, volume, Secret or custom resource leaves the release. If accepted, it is deleted at promotion.
+	// DataRemoved blocks when a Namespace, volume, Secret, custom resource, or a ConfigMap that others have written to, leaves the release or is replaced as a hook. If accepted, it is deleted: at promotion, or when the hook runs.
 	DataRemoved Kind = "data-removed"
 	// LeftInPlace says that an object is no longer part of the release and is not deleted.
 	LeftInPlace Kind = "left-in-place"
@@ -56,7 +56,7 @@ const (
 	ImageMissing Kind = "image-missing"
 	// ImageUnchanged warns that the application's version changes while no image does, usually because a value pins the tag.
 	ImageUnchanged Kind = "image-unchanged"
-	// ValueIgnored blocks when the target no longer reads a value that shaped the installed release, and warns about a profile's value that nothing reads.
+	// ValueIgnored blocks when the target no longer reads a value that shaped the installed release, and warns about a profile's or a subchart's value that nothing reads.
 	ValueIgnored Kind = "value-ignored"
 	// ValuesRefused blocks when the target chart does not render with the release's values.
 	ValuesRefused Kind = "values-refused"
@@ -64,6 +64,10 @@ const (
 	SecretRegenerated Kind = "secret-regenerated"
 	// PostRendered blocks when the installed manifest has patches that the chart does not make, and the upgrade would drop them. It warns where the chart's output depends on the cluster.
 	PostRendered Kind = "post-rendered"
+	// RollbackHookFailed stops a rollback whose hook has failed. Accept it to go on without the rest of that phase's hooks.
+	RollbackHookFailed Kind = "rollback-hook-failed"
+	// ValuesChangedSince blocks undoing a run when the release's values have been changed after it, since going back drops those changes.
+	ValuesChangedSince Kind = "values-changed-since"
 	// InventoryUnknown warns that the installed version's manifests could not be had, so objects that the target drops stay.
 	InventoryUnknown Kind = "inventory-unknown"
 )

@@ -65,9 +65,16 @@ func (c *Chart) Subcharts() []string {
 	return names
 }
 
-// Defaults returns the chart's default values, its subcharts' included.
+// Defaults returns the chart's default values, those of all its subcharts included.
 func (c *Chart) Defaults() (map[string]any, error) {
-	return chartutil.CoalesceValues(c.chart, nil)
+	aliased := clone(c.chart)
+	for _, dependency := range aliased.Metadata.Dependencies {
+		dependency.Condition, dependency.Tags = "", nil
+	}
+	if err := chartutil.ProcessDependenciesWithMerge(aliased, nil); err != nil {
+		return nil, fault.BadInput("the chart's dependencies: %w", err)
+	}
+	return chartutil.CoalesceValues(aliased, nil)
 }
 
 // OwnDefaults returns the default values as the chart itself holds them.

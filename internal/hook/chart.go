@@ -14,9 +14,8 @@ import (
 
 // Helm's delete policies. A hook that names none has the first.
 const (
-	beforeCreation = "before-hook-creation"
-	onSuccess      = "hook-succeeded"
-	onFailure      = "hook-failed"
+	onSuccess = "hook-succeeded"
+	onFailure = "hook-failed"
 )
 
 // RunChartHooks runs the chart's hooks for one event as Helm does: by weight and name, waiting for each Job and Pod,
@@ -28,7 +27,7 @@ func RunChartHooks(ctx context.Context, c *kube.Client, journal Journal, run, ev
 	for _, hook := range due(hooks, event) {
 		e := execution{
 			client: c, journal: journal, run: run, event: event, object: hook.Object, timeout: timeout,
-			replaces: len(hook.DeletePolicies) == 0 || slices.Contains(hook.DeletePolicies, beforeCreation),
+			replaces: hook.Replaces(),
 		}
 		policy := onSuccess
 		if err := e.once(ctx); err != nil {

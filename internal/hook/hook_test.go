@@ -227,7 +227,7 @@ func TestAFailedChartHookIsClearedUpByPolicy(t *testing.T) {
 func TestAChartHookReplacesOnlyWhatItsPolicyAllows(t *testing.T) {
 	s := newScene(t)
 	group := testcluster.Shared(t).Group(t)
-	crd := release.Hook{Events: []string{release.PreUpgrade}, DeletePolicies: []string{beforeCreation, onSuccess}, Object: &unstructured.Unstructured{Object: s.parse(
+	crd := release.Hook{Events: []string{release.PreUpgrade}, DeletePolicies: []string{"before-hook-creation", onSuccess}, Object: &unstructured.Unstructured{Object: s.parse(
 		fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%[1]s}, spec: {group: %[1]s, scope: Namespaced,
   names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group))}}
 	config := s.chartHook("ConfigMap", "config", 1, "", onFailure)

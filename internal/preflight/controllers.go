@@ -12,6 +12,7 @@ import (
 	"belay/internal/change"
 	"belay/internal/finding"
 	"belay/internal/kube"
+	"belay/internal/release"
 )
 
 // controller is something that keeps the release's objects as it wants them.
@@ -23,8 +24,18 @@ type controller struct {
 func (c *Check) controllers(ctx context.Context, decisions []change.Decision) ([]finding.Finding, error) {
 	var findings []finding.Finding
 	active := map[controller]bool{}
+	var objects []*unstructured.Unstructured
 	for _, d := range decisions {
-		owner, owned := controllerOf(d.Live)
+		objects = append(objects, d.Live)
+	}
+	// A release may consist of CRDs alone. Those from crds/ carry no claim, and Flux often installs them apart.
+	for _, crd := range c.Plan.From.CRDObjects() {
+		if release.Owner(crd) != "" {
+			objects = append(objects, crd)
+		}
+	}
+	for _, live := range objects {
+		owner, owned := controllerOf(live)
 		if !owned {
 			continue
 		}
@@ -36,7 +47,7 @@ func (c *Check) controllers(ctx context.Context, decisions []change.Decision) ([
 			active[owner] = !paused
 		}
 		if active[owner] {
-			findings = append(findings, finding.Block(finding.ManagedElsewhere, owner.source.String(), kube.RefOf(d.Live).String(),
+			findings = append(findings, finding.Block(finding.ManagedElsewhere, owner.source.String(), kube.RefOf(live).String(),
 				fmt.Sprintf("%s manages this install through %s, and would undo the upgrade or its rollback.", owner.product, owner.source),
 				"Suspend it for the upgrade, or let Belay propose the version in Git instead. If it is gone for good, accept this finding."))
 		}

@@ -69,7 +69,7 @@ func judgeAdoption(name string, d change.Decision) finding.Finding {
 }
 
 func isController(manager string) bool {
-	return !slices.ContainsFunc(handTools, func(tool string) bool { return manager == tool || strings.HasPrefix(manager, tool+"-") })
+	return manager != change.RestoredEdit && !slices.ContainsFunc(handTools, func(tool string) bool { return manager == tool || strings.HasPrefix(manager, tool+"-") })
 }
 
 func describe(drifts []change.Drift) string {
@@ -101,14 +101,9 @@ func judgeRemovals(removals []change.Removal) []finding.Finding {
 	return findings
 }
 
-// announcements names what the upgrade sets in motion beyond its own writes.
-func (c *Check) announcements(decisions []change.Decision) []finding.Finding {
+// oneWayPolicies names the new admission policies that may be meant to forbid going back.
+func oneWayPolicies(decisions []change.Decision) []finding.Finding {
 	var findings []finding.Finding
-	for _, hook := range c.hooksThatRun() {
-		name := kube.RefOf(hook.Object).String()
-		findings = append(findings, finding.Info(finding.ChartHook, name, name,
-			fmt.Sprintf("The chart runs %s at %s. A rollback does not undo what it does.", name, strings.Join(hook.Events, ", "))))
-	}
 	for _, d := range decisions {
 		if name := kube.RefOf(d.Desired).String(); d.Live == nil && guardsCRDs(d.Desired) {
 			findings = append(findings, finding.Warn(finding.PolicyGuardsCRDs, name, name,
@@ -117,13 +112,6 @@ func (c *Check) announcements(decisions []change.Decision) []finding.Finding {
 		}
 	}
 	return findings
-}
-
-func (c *Check) hooksThatRun() []release.Hook {
-	before, after := release.Events(c.Run.Undoes != "")
-	return slices.DeleteFunc(slices.Clone(c.Plan.To.Hooks), func(hook release.Hook) bool {
-		return !slices.Contains(hook.Events, before) && !slices.Contains(hook.Events, after)
-	})
 }
 
 func guardsCRDs(object *unstructured.Unstructured) bool {

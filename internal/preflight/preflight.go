@@ -29,7 +29,7 @@ type Check struct {
 	Reshaped []schema.GroupKind
 }
 
-// Objects checks every write and removal.
+// Objects checks every write and removal, and notes the deletions in the plan.
 func (c *Check) Objects(ctx context.Context) ([]finding.Finding, error) {
 	set := change.Forward(c.Run, c.Plan)
 	decisions := make([]change.Decision, len(set.Pairs))
@@ -52,7 +52,11 @@ func (c *Check) Objects(ctx context.Context) ([]finding.Finding, error) {
 		return nil, err
 	}
 
-	var findings []finding.Finding
+	c.Plan.Deletions = change.Foresee(removals)
+	findings, err := c.hookObjects(ctx, set)
+	if err != nil {
+		return nil, err
+	}
 	for i, decision := range decisions {
 		findings = append(findings, judgeLive(set, set.Pairs[i], decision)...)
 	}
@@ -61,7 +65,7 @@ func (c *Check) Objects(ctx context.Context) ([]finding.Finding, error) {
 		return nil, err
 	}
 	refusals, err := c.dryRuns(ctx, set, decisions, removals)
-	return slices.Concat(findings, controllers, refusals, judgeRemovals(removals), c.announcements(decisions)), err
+	return slices.Concat(findings, controllers, refusals, judgeRemovals(removals), oneWayPolicies(decisions)), err
 }
 
 func inParallel(ctx context.Context, count int, work func(context.Context, int) error) error {

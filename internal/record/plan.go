@@ -6,6 +6,8 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"belay/internal/finding"
 	"belay/internal/profile"
@@ -38,10 +40,14 @@ type Plan struct {
 	// Attempted holds the objects of revisions that failed after From, some of which may be live.
 	Attempted []*unstructured.Unstructured `json:"attempted,omitempty"`
 	// Replace holds the identities of the objects that may be deleted and made again.
-	Replace []string `json:"replace,omitempty"`
+	Replace   []string  `json:"replace,omitempty"`
+	Deletions Deletions `json:"deletions,omitempty"`
 	// MovedValues maps a value that the target no longer reads to the key that seems to have taken its place.
 	MovedValues map[string]string `json:"movedValues,omitempty"`
 }
+
+// Deletions holds the objects that a run may delete, each with whether it holds data.
+type Deletions map[types.UID]bool
 
 // Conceal masks the plan's Secrets, and those of the user's values that name no object or image.
 func (p *Plan) Conceal(secrets *redact.Secrets) {
@@ -72,6 +78,17 @@ func (s *Side) Everything() []*unstructured.Unstructured {
 	objects := slices.Clone(s.Objects)
 	for _, hook := range s.Hooks {
 		objects = append(objects, hook.Object)
+	}
+	return objects
+}
+
+// CRDObjects returns the side's CRDs in the form of its other objects.
+func (s *Side) CRDObjects() []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	for i := range s.CRDs {
+		// An API type always converts.
+		content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&s.CRDs[i])
+		objects = append(objects, &unstructured.Unstructured{Object: content})
 	}
 	return objects
 }

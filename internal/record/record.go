@@ -56,7 +56,7 @@ type Record struct {
 	Target    Version `json:"target"`
 	// Head is the newest revision of the release when the run began.
 	Head int `json:"head"`
-	// Request is the source and version that were asked for, so that a run is not resumed with others.
+	// Request is a digest of the source and version that were asked for, so that a run is not resumed with others.
 	Request string `json:"request,omitempty"`
 
 	State       State             `json:"state"`

@@ -1,6 +1,10 @@
 package release
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
 
 // The chart hook events that an upgrade meets.
 const (
@@ -20,6 +24,11 @@ type Hook struct {
 	Weight int                        `json:"weight,omitempty"`
 	// DeletePolicies holds Helm's words: before-hook-creation, hook-succeeded, hook-failed.
 	DeletePolicies []string `json:"deletePolicies,omitempty"`
+}
+
+// Replaces reports whether the hook deletes an earlier object of its name, which is Helm's default.
+func (h Hook) Replaces() bool {
+	return len(h.DeletePolicies) == 0 || slices.Contains(h.DeletePolicies, "before-hook-creation")
 }
 
 // Events returns the events before and after the writes of an upgrade, or of a way back.

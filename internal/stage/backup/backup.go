@@ -54,7 +54,7 @@ func Act(ctx context.Context, s *stage.Session) error {
 			return err
 		}
 		spec := snapshot.Spec{Name: s.Record.Name(), CRDs: plan.From.CRDNames(), Objects: []kube.Ref{s.Ledger().Ref(s.Record.Installed.Revision)}}
-		for _, object := range slices.Concat(plan.From.Objects, plan.Attempted, plan.To.Objects) {
+		for _, object := range slices.Concat(plan.From.Objects, plan.Attempted, plan.To.Everything()) {
 			ref := kube.RefOf(object)
 			if !slices.ContainsFunc(spec.Objects, func(other kube.Ref) bool { return other.Identity() == ref.Identity() }) {
 				spec.Objects = append(spec.Objects, ref)

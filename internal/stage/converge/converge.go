@@ -15,6 +15,7 @@ import (
 	"belay/internal/change"
 	"belay/internal/finding"
 	"belay/internal/kube"
+	"belay/internal/release"
 	"belay/internal/stage"
 	"belay/internal/workload"
 )
@@ -37,11 +38,23 @@ type Move struct {
 // Do writes the set, prunes what may stand in the way, and waits until the workloads have converged.
 // A write that admission refuses is tried again meanwhile, since the webhook may be among the workloads.
 func (m Move) Do(ctx context.Context, s *stage.Session) (evidence []string, err error) {
-	first, err := m.Set.Write(ctx, s.Cluster, m.Set.Pairs)
-	if err == nil {
-		_, err = m.Set.Prune(ctx, s.Cluster, change.Gatekeeper, change.Runner)
+	first, refused := m.Set.Write(ctx, s.Cluster, m.Set.Pairs)
+	// A rollback goes on past an object that is refused, to put back all that it can.
+	if refused != nil && (!m.Returning || ctx.Err() != nil || kube.Unreachable(refused)) {
+		return nil, refused
 	}
-	if err == nil && first.Reason == nil {
+	defer func() { err = errors.Join(refused, err) }()
+	unwritten := change.Index(nil)
+	early := []change.Fate{change.Gatekeeper, change.Runner}
+	for _, pair := range first.Deferred {
+		unwritten[pair.Ref().Identity()] = pair.Target
+		// The old pods stay until their successors exist.
+		if len(release.Images(pair.Target)) > 0 {
+			early = early[:1]
+		}
+	}
+	written := slices.DeleteFunc(slices.Clone(m.Objects), func(object *unstructured.Unstructured) bool { return unwritten[kube.RefOf(object).Identity()] != nil })
+	if _, err = m.Set.Prune(ctx, s.Cluster, early...); err == nil && first.Reason == nil {
 		err = m.Applied(ctx, first.Written)
 	}
 	if err != nil {
@@ -54,7 +67,7 @@ func (m Move) Do(ctx context.Context, s *stage.Session) (evidence []string, err 
 	group, rolling := errgroup.WithContext(ctx)
 	group.Go(func() error { return m.Alongside(rolling) })
 	group.Go(func() (err error) {
-		if report, err = m.await(rolling, s); err == nil {
+		if report, err = m.await(rolling, s, written); err == nil {
 			close(rolled)
 		}
 		return err
@@ -68,8 +81,11 @@ func (m Move) Do(ctx context.Context, s *stage.Session) (evidence []string, err 
 	}
 	if err == nil && len(late) > 0 {
 		s.Note(writtenLate(late)...)
-		if err = m.Applied(ctx, slices.Concat(first.Written, late)); err == nil {
-			report, err = m.await(ctx, s)
+		if _, err = m.Set.Prune(ctx, s.Cluster, change.Runner); err == nil {
+			err = m.Applied(ctx, slices.Concat(first.Written, late))
+		}
+		if err == nil {
+			report, err = m.await(ctx, s, m.Objects)
 		}
 	}
 	s.Note(report.Findings...)
@@ -77,8 +93,8 @@ func (m Move) Do(ctx context.Context, s *stage.Session) (evidence []string, err 
 	return report.Evidence, err
 }
 
-func (m Move) await(ctx context.Context, s *stage.Session) (workload.Report, error) {
-	return workload.Await(ctx, s.Cluster, m.Objects, workload.Options{
+func (m Move) await(ctx context.Context, s *stage.Session, objects []*unstructured.Unstructured) (workload.Report, error) {
+	return workload.Await(ctx, s.Cluster, objects, workload.Options{
 		Policy: s.Profile.RollingUpdate, Timeout: s.Settings.Timeout, Since: s.Record.FirstWrite, Returning: m.Returning, Accept: s.Profile.Accept,
 	})
 }

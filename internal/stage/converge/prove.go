@@ -111,8 +111,11 @@ func StillApplied(ctx context.Context, s *stage.Session, plan *record.Plan) erro
 		if err != nil {
 			return err
 		}
-		if len(d.Reverted) > 0 {
-			return fmt.Errorf("%s has put %s of %s back to its old value", d.Reverted[0].Managers[0], d.Reverted[0].Path, kube.RefOf(live))
+		for _, drift := range d.Reverted {
+			// An autoscaler may come to the old number by chance.
+			if drift.Path != "spec.replicas" {
+				return fmt.Errorf("%s has put %s of %s back to its old value", drift.Managers[0], drift.Path, kube.RefOf(live))
+			}
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ package detect
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"time"
@@ -63,7 +64,7 @@ func Run(ctx context.Context, values settings.Stage, result *stage.Result) error
 }
 
 func request(s *stage.Session) string {
-	return s.Result.Secrets.Text(s.Profile.Chart + s.Profile.Manifests + " " + s.Profile.Version)
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(s.Profile.Chart+s.Profile.Manifests+" "+s.Profile.Version)))
 }
 
 func sameRequest(s *stage.Session) error {
@@ -71,7 +72,7 @@ func sameRequest(s *stage.Session) error {
 		return nil
 	}
 	if s.Record.Request != request(s) || s.Record.PlanOnly != s.Settings.PlanOnly {
-		return fault.BadInput("run %s was begun with other settings (%s): use a new BELAY_RUN", s.Record.Run, s.Record.Request)
+		return fault.BadInput("run %s was begun with other settings, for %s: use a new BELAY_RUN", s.Record.Run, stage.Describe(s.Record))
 	}
 	slog.Info(fmt.Sprintf("Run %s has pinned its target already: %s", s.Record.Run, stage.Describe(s.Record)))
 	return nil

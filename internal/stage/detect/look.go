@@ -2,7 +2,6 @@ package detect
 
 import (
 	"context"
-	"encoding/json"
 	"path"
 	"slices"
 	"strings"
@@ -53,7 +52,8 @@ func Look(ctx context.Context, s *stage.Session, id release.ID, origin source.So
 	}
 	settled := found.history.Head().Number == found.Installed.Revision && (found.deployed == nil || found.deployed.Info.Status == release.Deployed)
 	namedAsInstalled := id.Manifests || path.Base(strings.TrimRight(s.Profile.Chart, "/")) == found.Installed.Name
-	if found.Choice.UpToDate && settled && namedAsInstalled && !found.valuesChange(nil, s.Profile.Values) {
+	// Without the chart, every null in the profile is taken to have a default to remove.
+	if found.Choice.UpToDate && settled && namedAsInstalled && !found.valuesChange(s.Profile.Values, s.Profile.Values) {
 		found.Target, found.UpToDate = found.Installed, true
 		return found, nil
 	}
@@ -82,13 +82,7 @@ func Look(ctx context.Context, s *stage.Session, id release.ID, origin source.So
 }
 
 func (f *Sighting) valuesChange(defaults, values map[string]any) bool {
-	if f.deployed == nil || len(values) == 0 {
-		return false
-	}
-	// JSON makes 2 and 2.0 the same, as they are to Helm. Values came from JSON or YAML, so they encode.
-	before, _ := json.Marshal(release.Overlay(nil, f.deployed.Values, nil))
-	after, _ := json.Marshal(release.Overlay(defaults, f.deployed.Values, values))
-	return string(before) != string(after)
+	return f.deployed != nil && !release.SameValues(f.deployed.Values, release.Overlay(defaults, f.deployed.Values, values))
 }
 
 func installed(ctx context.Context, s *stage.Session, id release.ID) (*Sighting, error) {

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"belay/internal/change"
 	"belay/internal/crd"
@@ -58,7 +57,7 @@ func (d *Draft) check(ctx context.Context) error {
 		})
 	}
 	err := group.Wait()
-	d.note(slices.Concat(results...)...)
+	d.Note(slices.Concat(results...)...)
 	return err
 }
 
@@ -76,13 +75,7 @@ func (d *Draft) imageLookup(ctx context.Context) preflight.ImageLookup {
 }
 
 func withCRDs(side *record.Side) []*unstructured.Unstructured {
-	objects := slices.Clone(side.Objects)
-	for i := range side.CRDs {
-		// An API type always converts.
-		content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&side.CRDs[i])
-		objects = append(objects, &unstructured.Unstructured{Object: content})
-	}
-	return objects
+	return slices.Concat(side.Objects, side.CRDObjects())
 }
 
 // replacements returns the objects whose replacement the user has accepted, and that hold no data.

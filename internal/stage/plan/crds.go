@@ -56,7 +56,7 @@ func (d *Draft) pairCRDs(ctx context.Context) error {
 			d.leaveForeign(object, live, target)
 			continue
 		case live != nil && target == nil:
-			d.note(finding.Info(finding.LeftInPlace, object, object, object+" is not in the target. It stays, with its objects."))
+			d.Note(finding.Info(finding.LeftInPlace, object, object, object+" is not in the target. It stays, with its objects."))
 			target = live.DeepCopy()
 			target.ManagedFields = nil
 			release.Annotate(target, release.PolicyAnnotation, release.PolicyKeep)
@@ -75,13 +75,13 @@ func (d *Draft) leaveForeign(object string, live, target *definition) {
 	owned := fmt.Sprintf("%s belongs to release %s", object, release.Owner(live))
 	switch {
 	case target != nil && release.Owner(target) != "":
-		d.note(finding.Block(finding.OwnedByAnotherRelease, object, object, owned+", and the target has it too.",
+		d.Note(finding.Block(finding.OwnedByAnotherRelease, object, object, owned+", and the target has it too.",
 			"Turn this release's CRDs off in its values, or remove them from the other release first."))
 	case target != nil && !equality.Semantic.DeepEqual(live.Spec.Versions, target.Spec.Versions):
-		d.note(finding.Warn(finding.OwnedByAnotherRelease, object, object, owned+". The target ships another copy, which Belay will not write.",
+		d.Note(finding.Warn(finding.OwnedByAnotherRelease, object, object, owned+". The target ships another copy, which Belay will not write.",
 			"Check that the other release's version of the CRD suits the target."))
 	default:
-		d.note(finding.Info(finding.LeftInPlace, object, object, owned+", and is left to it."))
+		d.Note(finding.Info(finding.LeftInPlace, object, object, owned+", and is left to it."))
 	}
 }
 

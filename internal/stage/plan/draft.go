@@ -110,7 +110,7 @@ func (d *Draft) served(ctx context.Context, manifest string) ([]*unstructured.Un
 			if now != was {
 				changed, document.Text = true, document.Remapped(was, now)
 				name := kube.RefOf(object).String()
-				d.note(finding.Info(finding.APIRemapped, name, name,
+				d.Note(finding.Info(finding.APIRemapped, name, name,
 					fmt.Sprintf("The release names %s as %s, which is no longer served. Belay reads it as %s.", name, was, cmp.Or(now, "gone"))))
 			}
 		}
@@ -147,7 +147,7 @@ func (d *Draft) locate(ctx context.Context, objects []*unstructured.Unstructured
 
 func (d *Draft) notServed(object *unstructured.Unstructured) {
 	name := kube.RefOf(object).String()
-	d.note(finding.Block(finding.KindNotServed, name, name,
+	d.Note(finding.Block(finding.KindNotServed, name, name,
 		fmt.Sprintf("The target has %s as %s, which this cluster does not serve.", name, object.GetAPIVersion()),
 		"Install what provides that API, or turn the object off in the values."))
 }
@@ -171,6 +171,10 @@ func (d *Draft) hooks(ctx context.Context, stored []release.StoredHook) ([]relea
 			return nil, fmt.Errorf("the hook %s: %w", hook.Path, err)
 		}
 		for _, object := range slices.DeleteFunc(objects, release.IsCRD) {
+			// A retry must find the object again, so the run names it, and not the server.
+			if run := d.session.Record.Name(); object.GetName() == "" {
+				object.SetName(object.GetGenerateName() + run[len(run)-5:])
+			}
 			hooks = append(hooks, release.Hook{
 				Name: hook.Name, Kind: hook.Kind, Object: object, Events: hook.Events, Weight: hook.Weight, DeletePolicies: hook.DeletePolicies,
 			})
@@ -179,7 +183,8 @@ func (d *Draft) hooks(ctx context.Context, stored []release.StoredHook) ([]relea
 	return hooks, nil
 }
 
-func (d *Draft) note(findings ...finding.Finding) { d.findings = append(d.findings, findings...) }
+// Note adds findings to those that Finish will judge.
+func (d *Draft) Note(findings ...finding.Finding) { d.findings = append(d.findings, findings...) }
 
 // inInstallOrder sorts by kind as Helm does. Of an object that is there twice, the later one counts.
 func inInstallOrder(objects []*unstructured.Unstructured) []*unstructured.Unstructured {

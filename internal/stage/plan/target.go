@@ -43,7 +43,7 @@ func (d *Draft) fromChart(ctx context.Context, pin *record.Pin) error {
 	}
 	if errors.Is(err, fault.ErrBadInput) {
 		d.unrendered = true
-		d.note(finding.Block(finding.ValuesRefused, "", id.String(), fmt.Sprintf("The target cannot be used with this release's values: %v", err),
+		d.Note(finding.Block(finding.ValuesRefused, "", id.String(), fmt.Sprintf("The target cannot be used with this release's values: %v", err),
 			"Correct the values in the profile. Setting a key to null removes it."))
 		return nil
 	}
@@ -52,7 +52,7 @@ func (d *Draft) fromChart(ctx context.Context, pin *record.Pin) error {
 	}
 	check := chartcheck.Check{Cluster: cluster, Release: id, Target: chart, Installed: d.stored, Plan: d.Plan, ProfileValues: s.Profile.Values}
 	findings, err := check.Run()
-	d.note(findings...)
+	d.Note(findings...)
 	return err
 }
 
@@ -70,7 +70,7 @@ func (d *Draft) fromManifests(ctx context.Context, pin *record.Pin) error {
 		if manifest, err = d.inferInstalled(ctx); err != nil {
 			return err
 		}
-		d.note(finding.Warn(finding.InventoryUnknown, "", r.Release.String(),
+		d.Note(finding.Warn(finding.InventoryUnknown, "", r.Release.String(),
 			"Belay does not know all that the installed version consists of, so objects that the target no longer has will stay.",
 			"Use {version} in the manifests' address so that the installed version can be fetched, or remove such objects afterwards."))
 	}
@@ -95,7 +95,7 @@ func (d *Draft) inferInstalled(ctx context.Context) (string, error) {
 		}
 		document := []byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation])
 		if len(document) == 0 {
-			if document, err = json.Marshal(change.Restored([]*unstructured.Unstructured{target}, []*unstructured.Unstructured{live})[0]); err != nil {
+			if document, err = json.Marshal(change.AsLive(target, live)); err != nil {
 				return "", err
 			}
 		}
@@ -125,6 +125,9 @@ func (d *Draft) setTarget(ctx context.Context, revision *release.Revision, loose
 		}
 	}
 	objects = slices.DeleteFunc(objects, release.IsCRD)
+	if at := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return object.GetName() == "" }); at >= 0 {
+		return fault.BadInput("a %s has no metadata.name, which only a hook may lack", objects[at].GetKind())
+	}
 	if err := d.locate(ctx, objects, true); err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 
 	"belay/internal/change"
 	"belay/internal/crd"
-	"belay/internal/hook"
 	"belay/internal/kube"
 	"belay/internal/record"
 	"belay/internal/release"
@@ -84,7 +83,7 @@ func act(ctx context.Context, s *stage.Session) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.RunHooks(ctx, "before-rollback", s.Profile.Hooks.BeforeRollback); err != nil {
+	if err := profileHooks(ctx, s, "before-rollback", s.Profile.Hooks.BeforeRollback); err != nil {
 		return err
 	}
 	back := wayBack{session: s, plan: plan, store: store}
@@ -97,7 +96,7 @@ func act(ctx context.Context, s *stage.Session) (err error) {
 		err = RestoreValues(ctx, s, store, *r.Backup, &plan.From, &plan.To)
 	}
 	if err == nil {
-		err = s.RunHooks(ctx, "after-rollback", s.Profile.Hooks.AfterRollback)
+		err = profileHooks(ctx, s, "after-rollback", s.Profile.Hooks.AfterRollback)
 	}
 	if err != nil {
 		return err
@@ -175,7 +174,7 @@ func (w wayBack) objects(ctx context.Context, set *change.Set) error {
 	if _, err := set.Prune(ctx, s.Cluster, change.Gatekeeper); err != nil {
 		return err
 	}
-	if err := hook.RunChartHooks(ctx, s.Cluster, s, s.Record.Run, release.PreRollback, from.Hooks, s.Settings.Timeout); err != nil {
+	if err := chartHooks(ctx, s, release.PreRollback, from.Hooks); err != nil {
 		return err
 	}
 	// Even if the CRDs cannot go back, the old workloads are better than broken ones.
@@ -201,7 +200,7 @@ func (w wayBack) objects(ctx context.Context, set *change.Set) error {
 	if err != nil {
 		return err
 	}
-	return hook.RunChartHooks(ctx, s.Cluster, s, s.Record.Run, release.PostRollback, from.Hooks, s.Settings.Timeout)
+	return chartHooks(ctx, s, release.PostRollback, from.Hooks)
 }
 
 func outlastingPolicies(ctx context.Context, write func() error) (err error) {

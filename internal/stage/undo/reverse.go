@@ -9,8 +9,10 @@ import (
 
 	"belay/internal/change"
 	"belay/internal/fault"
+	"belay/internal/finding"
 	"belay/internal/profile"
 	"belay/internal/record"
+	"belay/internal/release"
 	"belay/internal/settings"
 	"belay/internal/snapshot"
 	"belay/internal/source"
@@ -132,7 +134,12 @@ func planBack(ctx context.Context, s *stage.Session, undone *record.Plan, store 
 		return err
 	}
 	draft.Plan.To = undone.From
-	draft.Plan.To.Objects = change.Restored(undone.From.Objects, saved)
+	draft.Plan.To.Objects = change.Recalled(undone, saved)
+	if name := s.Record.Release.String(); !release.SameValues(draft.Plan.From.Revision.Values, undone.To.Revision.Values) {
+		draft.Note(finding.Block(finding.ValuesChangedSince, s.Record.Undoes, name,
+			fmt.Sprintf("The values of %s have been changed since run %s, and going back would drop those changes.", name, s.Record.Undoes),
+			"Accept this finding, and set them again afterwards. `helm get values` shows them."))
+	}
 	draft.SetRevision(undone.From.Revision)
 	return draft.Finish(ctx)
 }

@@ -60,7 +60,7 @@ func Run(ctx context.Context, values settings.Stage, result *stage.Result) error
 		case r.State == record.RolledBack && r.Undoes == "" && s.Settings.Recreate:
 			return recreate(ctx, s)
 		case r.State == record.RolledBack:
-			slog.Info(fmt.Sprintf("Run %s has been rolled back already: nothing to do", r.Run))
+			slog.Info(fmt.Sprintf("Run %s has been rolled back already: nothing to do. To undo an earlier run, give its ID as BELAY_UNDO", r.Run))
 			return nil
 		case r.Done(settings.Promote.Name):
 			return reverse(ctx, s, own)
@@ -106,7 +106,7 @@ func find(ctx context.Context, s *stage.Session) (*record.Record, error) {
 }
 
 // useRecordedProfile goes by the profile that the run used, with today's checks and hooks if one is given:
-// a hook that was wrong can then be mended, while the backup is still sought where it was put.
+// a check that was wrong can then be mended, while the backup is still sought where it was put.
 func useRecordedProfile(ctx context.Context, s *stage.Session, currentIsReadable bool) error {
 	recorded, err := s.Resume(ctx, s.Record)
 	if err != nil {
