@@ -7,7 +7,7 @@ COMPARE_TEST = BELAY_E2E_FULL=1 BELAY_E2E_RESULTS=$(COMPARE_RESULTS) go test -ve
 compare: build ## Run the table of failures through plain Helm and through Belay, and print both columns
 	@go mod download
 	rm -rf $(COMPARE_RESULTS) && mkdir -p $(COMPARE_RESULTS)
-	status=0; hack/sandbox.sh with env $(COMPARE_TEST) -parallel 8 -timeout 6h -run '^Test(PlainHelm|Belay)$$' || status=$$?; \
+	status=0; hack/sandbox.sh with env $(COMPARE_TEST) -parallel 8 -timeout 6h -run '^Test(PlainHelm|Belay)$$/$(CASES)' || status=$$?; \
 	$(COMPARE_TEST) -run '^TestComparison$$' >/dev/null; \
 	cat $(COMPARE_RESULTS)/comparison.md; \
 	exit $$status

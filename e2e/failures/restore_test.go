@@ -76,11 +76,12 @@ var restoreKinds = []kind{
 		}},
 		{name: "they fill a Namespace that the upgrade made", manifests: true, play: func(s *scene) {
 			s.install(bare(installed))
-			var password harness.Object
-			s.meanwhile = func() { password = s.Create(withMetadata(credentials, "namespace: ${NS}-work")) }
+			var objects []harness.Object
+			s.meanwhile = func() {
+				objects = []harness.Object{s.Get("Namespace/${NS}-work"), s.Create(withMetadata(credentials, "namespace: ${NS}-work"))}
+			}
 			s.rollsBack(broken(bare(target, workNamespace)), "${NS}-work")
-			s.keeps(password)
-			s.has("Namespace/${NS}-work", "status.phase", "Active")
+			s.keeps(objects...)
 		}},
 		{name: "they edit an object during a good upgrade", harmless: true, belayOnly: true, manifests: true, play: func(s *scene) {
 			w1 := s.installFamily()
