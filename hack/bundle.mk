@@ -18,9 +18,11 @@ RELEASE_FLAGS ?= -trimpath
 .PHONY: generate generate-check install dist have-kubectl
 
 generate: ## Write tasks/, pipelines/ and the reference pages from the steps' settings
+	go generate ./internal/profile
 	go run ./hack/generate
 
 generate-check:
+	go generate ./internal/profile && git diff --exit-code docs/profile.schema.json
 	go run ./hack/generate -check
 
 install: have-kubectl ## Build, push and install (ENGINE=tekton|argo REGISTRY=host/path, and CONTEXT=name or KUBECONFIG=file)

@@ -28,8 +28,8 @@ type proxy struct {
 	interfere interference
 }
 
-// interference gets each request with the number of writes that have landed so far. Calling forward sends it on.
-type interference func(w http.ResponseWriter, r *http.Request, landed int, forward func(http.ResponseWriter))
+// interference gets each request. Calling forward sends it on.
+type interference func(w http.ResponseWriter, r *http.Request, forward func(http.ResponseWriter))
 
 func newProxy(c *harness.Case) *proxy {
 	server, err := url.Parse(c.Config.Host)
@@ -52,13 +52,13 @@ func newProxy(c *harness.Case) *proxy {
 	}
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.mu.Lock()
-		interfere, landed := p.interfere, len(p.writes)
+		interfere := p.interfere
 		p.mu.Unlock()
 		forward := func(w http.ResponseWriter) { upstream.ServeHTTP(w, r) }
 		if interfere == nil {
 			forward(w)
 		} else {
-			interfere(w, r, landed, forward)
+			interfere(w, r, forward)
 		}
 	}))
 	c.T.Cleanup(func() {

@@ -16,11 +16,12 @@ import (
 	"belay/internal/testcluster"
 )
 
-// holdAfterSettings lets the write of the settings land, and keeps its reply until release is called.
-func (u *upgrade) holdAfterSettings() (reached <-chan struct{}, release func()) {
+// stallApply runs the stage until its write of the settings has landed, and keeps the reply until release is called.
+func (u *upgrade) stallApply() (applying *harness.Process, release func()) {
+	u.must(steps[:4]...)
 	landed, released := make(chan struct{}), make(chan struct{})
 	var once sync.Once
-	u.set(func(w http.ResponseWriter, r *http.Request, _ int, forward func(http.ResponseWriter)) {
+	u.set(func(w http.ResponseWriter, r *http.Request, forward func(http.ResponseWriter)) {
 		hold := false
 		if isWrite(r) && strings.HasSuffix(r.URL.Path, "/configmaps/settings") {
 			once.Do(func() { hold = true })
@@ -34,7 +35,11 @@ func (u *upgrade) holdAfterSettings() (reached <-chan struct{}, release func()) 
 		<-released
 		panic(http.ErrAbortHandler)
 	})
-	return landed, sync.OnceFunc(func() { close(released) })
+	release = sync.OnceFunc(func() { close(released) })
+	u.T.Cleanup(release)
+	applying = u.Start("apply", nil)
+	<-landed
+	return applying, release
 }
 
 func TestTwoRunsAtOnceMakeOneUpgrade(t *testing.T) {
@@ -57,11 +62,7 @@ func TestTwoRunsAtOnceMakeOneUpgrade(t *testing.T) {
 func TestALiveRunIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	u := newUpgrade(t, testcluster.Shared(t), false)
-	u.must(steps[:4]...)
-	reached, release := u.holdAfterSettings()
-	defer release()
-	applying := u.Start("apply", nil)
-	<-reached
+	applying, release := u.stallApply()
 
 	for step, env := range map[string]harness.Env{"detect": {"BELAY_RUN": "rival-" + u.Namespace, "BELAY_SETTLE_AFTER": "0s"}, "rollback": {}} {
 		assert.Equal(t, 3, u.Step(step, env.With(harness.Env{"BELAY_TIMEOUT": "3s"})).Exit, "%s must wait for the Lease", step)
@@ -76,10 +77,7 @@ func TestALiveRunIsLeftAlone(t *testing.T) {
 func TestTheNextRunSettlesADeadOne(t *testing.T) {
 	t.Parallel()
 	u := newUpgrade(t, testcluster.Shared(t), false)
-	u.must(steps[:4]...)
-	reached, release := u.holdAfterSettings()
-	applying := u.Start("apply", nil)
-	<-reached
+	applying, release := u.stallApply()
 	applying.Kill()
 	release()
 	dead := u.Env["BELAY_RUN"]
@@ -105,11 +103,7 @@ func TestTheNextRunFinishesOneThatHadConverged(t *testing.T) {
 func TestARunThatLostItsLeaseStopsWriting(t *testing.T) {
 	t.Parallel()
 	u := newUpgrade(t, testcluster.Shared(t), false)
-	u.must(steps[:4]...)
-	reached, release := u.holdAfterSettings()
-	defer release()
-	applying := u.Start("apply", nil)
-	<-reached
+	applying, _ := u.stallApply()
 	leases := u.Kubectl("get", "leases", "--namespace", "belay", "--no-headers", "--output", "custom-columns=:.metadata.name,:.spec.holderIdentity")
 	for line := range strings.Lines(leases) {
 		if strings.Contains(line, u.Env["BELAY_RUN"]) {

@@ -23,7 +23,7 @@ func TestBurstsOfErrorsAreOutlasted(t *testing.T) {
 	u := newUpgrade(t, testcluster.Shared(t), true)
 	var mu sync.Mutex
 	random, remaining, refused := rand.New(rand.NewPCG(1, 2)), 0, 0
-	u.set(func(w http.ResponseWriter, r *http.Request, _ int, forward func(http.ResponseWriter)) {
+	u.set(func(w http.ResponseWriter, r *http.Request, forward func(http.ResponseWriter)) {
 		mu.Lock()
 		if remaining == 0 && random.IntN(12) == 0 {
 			remaining = 1 + random.IntN(4)
@@ -63,7 +63,7 @@ func TestAPIServerRestart(t *testing.T) {
 	u := newUpgrade(t, server.Cluster, false)
 	var afterSettings, afterWidget sync.Once
 	var restarts atomic.Int32
-	u.set(func(w http.ResponseWriter, r *http.Request, _ int, forward func(http.ResponseWriter)) {
+	u.set(func(w http.ResponseWriter, r *http.Request, forward func(http.ResponseWriter)) {
 		restart := false
 		if isWrite(r) && strings.HasSuffix(r.URL.Path, "/configmaps/settings") {
 			afterSettings.Do(func() { restart = true })
@@ -92,7 +92,7 @@ func TestOutcomeIsUnknownWhileTheClusterCannotBeSeen(t *testing.T) {
 	u := newUpgrade(t, testcluster.Shared(t), false)
 	u.must(steps[:4]...)
 	var dark atomic.Bool
-	u.set(func(w http.ResponseWriter, r *http.Request, _ int, forward func(http.ResponseWriter)) {
+	u.set(func(w http.ResponseWriter, r *http.Request, forward func(http.ResponseWriter)) {
 		switch {
 		case dark.Load():
 			panic(http.ErrAbortHandler)

@@ -72,7 +72,7 @@ func breakWrite(t *testing.T, sequence []string, at, write int, kind fault, retr
 	var fired atomic.Bool
 	reached, killed := make(chan struct{}), make(chan struct{})
 	var sent atomic.Int64
-	u.set(func(w http.ResponseWriter, r *http.Request, _ int, forward func(http.ResponseWriter)) {
+	u.set(func(w http.ResponseWriter, r *http.Request, forward func(http.ResponseWriter)) {
 		if !isWrite(r) || sent.Add(1) != int64(write+1) {
 			forward(w)
 			return
