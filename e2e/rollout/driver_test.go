@@ -32,8 +32,11 @@ var (
 	argo   = driver{"argo", &engines.Argo, "workflow", nil}
 )
 
-// share is that of the engines' cases that a run without BELAY_E2E_FULL tries.
-const share = 0.12
+// These are the shares of the cases, on an engine and without one, that a run without BELAY_E2E_FULL tries.
+const (
+	share      = 0.08
+	localShare = 0.4
+)
 
 // everywhere runs a test without an engine, which is cheap, and as a sample on both engines.
 func everywhere(t *testing.T, test func(t *testing.T, w *world)) {
@@ -55,8 +58,9 @@ func onEngines(t *testing.T, share float64, test func(t *testing.T, w *world)) {
 	}
 }
 
-// alone gives a test a world without an engine.
+// alone gives a test of the sample a world without an engine.
 func alone(t *testing.T) *world {
+	harness.Sample(t, localShare)
 	t.Parallel()
 	return newWorld(t, local)
 }

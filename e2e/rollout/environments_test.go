@@ -34,7 +34,6 @@ func TestAFailureInStagingLeavesProductionUntouched(t *testing.T) {
 }
 
 func TestAFailedVersionIsTriedAgainForAPersonOrANewerVersion(t *testing.T) {
-	harness.Sample(t, 0.5)
 	w := alone(t)
 	w.installBoth(light("app", "1.0.0"))
 	w.Push(light("app", "1.1.0", "{health: broken}"))

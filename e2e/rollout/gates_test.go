@@ -121,7 +121,6 @@ func window(t *testing.T, wait time.Duration) (opens time.Time, description stri
 }
 
 func TestAnUpgradeWaitsForItsWindow(t *testing.T) {
-	harness.Sample(t, 0.2)
 	w := alone(t)
 	w.installBoth(light("app", "1.0.0"))
 	w.Push(light("app", "1.1.0"))

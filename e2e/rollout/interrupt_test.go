@@ -74,10 +74,14 @@ func TestAScheduleDoesNotQueueBehindAnotherRollout(t *testing.T) {
 	w := alone(t)
 	app, rollout := stalled(w)
 	assert.Contains(t, w.tick(app, "held").log, "another rollout is carrying it")
+
+	t.Log("Nor does a dependant rest on a version that is still being verified.")
+	w.offer("user", "1.1.0")
+	assert.Contains(t, w.roll(w.describe("user", needs(app, "version: '>=1.1'")), "blocked").log, "/app has 1.0.0")
 	w.recovered.Store(true)
 	rollout.expect("service-verified")
 
 	t.Log("The same ID again gives the same answer, and repeats nothing.")
 	assert.Equal(t, "service-verified", w.Step("rollout", rollout.env).State)
-	assert.Len(t, w.staging.records(), 2)
+	assert.Len(t, w.staging.stages(), 1)
 }

@@ -11,6 +11,7 @@ import (
 
 	"belay/internal/kube"
 	"belay/internal/profile"
+	"belay/internal/record"
 	"belay/internal/release"
 	"belay/internal/stage"
 )
@@ -98,6 +99,14 @@ func (f finder) deployed(ctx context.Context, id release.ID) (found *installatio
 		return nil, "", err
 	}
 	metadata, err := revision.Metadata()
+	if err != nil {
+		return nil, "", err
+	}
+	// A version that is still being verified may yet be rolled back, so nothing can rest on it.
+	unfinished, err := record.Store{Client: f.session.Cluster, Namespace: f.session.Settings.InventoryNamespace()}.Reserving(ctx, id)
+	if len(unfinished) > 0 {
+		metadata.Version = unfinished[0].Installed.Version
+	}
 	return &installation{where: "release " + id.String(), release: id.String(), version: metadata.Version}, metadata.Name, err
 }
 
