@@ -82,6 +82,21 @@ func TestWebhooks(t *testing.T) {
 	}
 }
 
+func TestAWebhookWithMatchConditionsAnswersOnlyByDenying(t *testing.T) {
+	for _, tc := range []struct{ name, expression, mode, evidence string }{
+		{"skipped", "object.metadata.name == 'trial'", "fail", "could not be tried"},
+		{"denies", "true", "deny", "answers a dry-run write"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			s := newScene(t)
+			s.webhook("CREATE", fmt.Sprintf("{name: only, expression: %q}", tc.expression))(tc.mode)
+			report, err := s.prove(Baseline{}, patience)
+			require.NoError(t, err)
+			assert.Contains(t, report.Evidence, "webhook w."+s.group+" "+tc.evidence)
+		})
+	}
+}
+
 func TestAWebhookThatOutlivesItsServiceIsNamed(t *testing.T) {
 	s := newScene(t)
 	s.apply(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: $NS},

@@ -194,7 +194,7 @@ func caOf(server *httptest.Server) string {
 }
 
 // webhook registers a webhook on Widgets, and returns a switch that sets it to "admit", "deny" or "fail".
-func (s *scene) webhook(operations string) func(mode string) {
+func (s *scene) webhook(operations string, matchConditions ...string) func(mode string) {
 	var mode atomic.Pointer[string]
 	var calls atomic.Int64
 	mode.Store(new("admit"))
@@ -211,7 +211,8 @@ func (s *scene) webhook(operations string) func(mode string) {
 	s.t.Cleanup(server.Close)
 	s.subject.Objects = append(s.subject.Objects, s.apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS},
   webhooks: [{name: w.$GROUP, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s},
-    rules: [{apiGroups: [$GROUP], apiVersions: ["*"], resources: ["*"], operations: [%s]}]}]}`, server.URL, caOf(server), operations)))
+    rules: [{apiGroups: [$GROUP], apiVersions: ["*"], resources: ["*"], operations: [%s]}], matchConditions: [%s]}]}`,
+		server.URL, caOf(server), operations, strings.Join(matchConditions, ","))))
 	require.Eventually(s.t, func() bool {
 		trial := &unstructured.Unstructured{Object: *parse[map[string]any](s.t, s.expand("{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: trial}}"))}
 		_, _ = s.widgets.Create(s.t.Context(), trial, kube.Write{DryRun: true})

@@ -72,7 +72,10 @@ func (s surface) admits(ctx context.Context, webhook workload.Webhook) outcome {
 			}
 			reached++
 		case admitted:
-			reached++
+			// A write that fails a match condition is admitted without a call.
+			if len(webhook.MatchConditions) == 0 {
+				reached++
+			}
 		case notReached:
 		}
 	}
