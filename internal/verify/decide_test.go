@@ -89,10 +89,14 @@ func TestHealth(t *testing.T) {
 		`{conditions: [{type: Ready, status: "True"}, {type: Degraded, status: "True"}]}`:    unhealthy,
 		`{conditions: [{type: Available, status: "True"}, {type: Failed, status: "False"}]}`: healthy,
 		`{conditions: [{type: Succeeded, status: "False"}]}`:                                 unknown,
-		`{phase: Running}`:                   healthy,
-		`{phase: Ready, health: red}`:        unhealthy,
-		`{phase: Failed, finishedAt: today}`: unknown,
-		`{ready: false}`:                     unhealthy,
+		`{phase: Running}`:                                                       healthy,
+		`{phase: Ready, health: red}`:                                            unhealthy,
+		`{phase: Failed, finishedAt: today}`:                                     ended,
+		`{phase: failed, stoppedAt: today}`:                                      ended,
+		`{phase: failed, stoppedAt: ""}`:                                         unhealthy,
+		`{failureTime: today, conditions: [{type: Ready, status: "False"}]}`:     ended,
+		`{lastFailureTime: today, conditions: [{type: Ready, status: "False"}]}`: unhealthy,
+		`{ready: false}`:                                                         unhealthy,
 	} {
 		got, _ := healthOf(parse[customResource](t, "status: "+status))
 		assert.Equal(t, want, got, status)

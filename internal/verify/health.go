@@ -20,6 +20,8 @@ const (
 	unknown health = iota
 	healthy
 	unhealthy
+	// ended is a task that is over, such as a backup. It cannot recover, and its outcome says nothing about the operator.
+	ended
 )
 
 var (
@@ -27,8 +29,7 @@ var (
 	badConditions  = []string{"NotReady", "Degraded", "Failed", "Error", "Stalled"}
 	goodWords      = []string{"ready", "running", "healthy", "available", "active", "green", "ok"}
 	badWords       = []string{"notready", "failed", "failure", "error", "degraded", "unhealthy", "unavailable", "red"}
-	// A task that has ended, such as a backup, says nothing about the operator by how it ended.
-	endFields = []string{"completionTime", "completionTimestamp", "finishedAt"}
+	endFields      = []string{"completionTime", "completionTimestamp", "completedAt", "finishedAt", "failureTime", "stoppedAt"}
 )
 
 // customResource leaves the spec undecoded.
@@ -40,8 +41,8 @@ type customResource struct {
 // healthOf also returns the sign that it went by.
 func healthOf(r *customResource) (health, string) {
 	status, _ := r.Status.(map[string]any)
-	if slices.ContainsFunc(endFields, func(field string) bool { return status[field] != nil }) {
-		return unknown, ""
+	if slices.ContainsFunc(endFields, func(field string) bool { return status[field] != nil && status[field] != "" }) {
+		return ended, ""
 	}
 	verdict := unknown
 	conditions, _ := status["conditions"].([]any)

@@ -16,7 +16,7 @@ import (
 // recount compares the custom resources and operands of now with the census. It does no I/O.
 type recount struct {
 	baseline Baseline
-	// strangers are the custom resources whose operands are not judged: new, edited, terminating, or canaries.
+	// strangers are the custom resources whose operands are not judged: new, edited, ended, terminating, or canaries.
 	strangers map[types.UID]bool
 	// turned holds a finding for each CRD.
 	turned                     map[string]*finding.Finding
@@ -35,10 +35,10 @@ func (r *recount) addResource(d crd, resource *customResource) {
 		return
 	}
 	edited := editedSince(resource, r.baseline.Taken)
-	if edited {
+	state, sign := healthOf(resource)
+	if edited || state == ended {
 		r.strangers[resource.UID] = true
 	}
-	state, sign := healthOf(resource)
 	if state == healthy {
 		r.healthy++
 	}
