@@ -30,7 +30,7 @@ const (
 	clockMargin = 10 * time.Second
 )
 
-// Baseline is how things stood before the upgrade. As JSON it stays under 200 KB, however many objects there are.
+// Baseline is how things stood before the upgrade. As JSON it stays under 1 MB, however many objects there are.
 type Baseline struct {
 	Taken     time.Time       `json:"taken"`
 	Workloads []NotedWorkload `json:"workloads,omitempty"`

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"belay/internal/kube"
 	"belay/internal/workload"
@@ -20,6 +21,7 @@ const (
 	// censusConcurrency is low because each list holds a page of several megabytes.
 	censusConcurrency = 4
 	listPatience      = 10 * time.Second
+	maxOwnersNoted    = 10_000
 )
 
 // Census is the health of the custom resources and their operands before the upgrade.
@@ -31,6 +33,8 @@ type Census struct {
 	Unread  []string `json:"unread,omitempty"`
 	// Excused holds the watched CRDs' objects that were not healthy, and the operands that were not ready.
 	Excused digest `json:"excused,omitempty"`
+	// Running counts each custom resource's running operands. Their names are free to change with the version.
+	Running map[types.UID]int `json:"running,omitempty"`
 	// LastStart is the latest start of an operand's pod. Later ones are restarts.
 	LastStart time.Time `json:"lastStart,omitzero"`
 	Unhealthy int       `json:"unhealthy,omitempty"`
@@ -38,7 +42,7 @@ type Census struct {
 }
 
 func takeCensus(ctx context.Context, c *kube.Client, crds []crd) (Census, error) {
-	var census Census
+	census := Census{Running: map[types.UID]int{}}
 	others := map[string][]digestKey{}
 	unread := eachResource(ctx, c, crds, func(d crd, r *customResource) {
 		census.Newest = latest(census.Newest, r.CreationTimestamp.Time)
@@ -69,6 +73,9 @@ func takeCensus(ctx context.Context, c *kube.Client, crds []crd) (Census, error)
 		if !operand.Ready {
 			census.Unready++
 			excused = append(excused, keyOf(ref.Identity()))
+		}
+		if operand.Runs() && (len(census.Running) < maxOwnersNoted || census.Running[operand.Owner] > 0) {
+			census.Running[operand.Owner]++
 		}
 		for _, start := range operand.Starts {
 			census.LastStart = latest(census.LastStart, start)
@@ -145,7 +152,7 @@ func (p *prover) recount(ctx context.Context) (*recount, error) {
 	}
 	census := p.baseline.Census
 	crds := slices.DeleteFunc(slices.Clone(p.crds), func(d crd) bool {
-		return slices.Contains(census.Unread, d.name()) || len(operands) == 0 && !slices.Contains(census.Watched, d.name())
+		return slices.Contains(census.Unread, d.name()) || len(operands)+len(census.Running) == 0 && !slices.Contains(census.Watched, d.name())
 	})
 	r := newRecount(p.baseline)
 	for name, err := range eachResource(ctx, p.client, crds, r.addResource) {

@@ -9,6 +9,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"belay/internal/kube"
 )
@@ -139,4 +142,23 @@ func TestAnOperandThatTurnsUnreadyFails(t *testing.T) {
 	operand("added", 1)
 	_, err = s.prove(b, shortWait)
 	assert.ErrorContains(t, err, s.expand("such as StatefulSet/$NS/added"))
+}
+
+func TestAnOperandThatVanishesFails(t *testing.T) {
+	s := newScene(t)
+	owner := s.widget("w1", 1)
+	s.apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: db, namespace: $NS}}`)
+	s.apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod,
+  metadata: {name: db, namespace: $NS, ownerReferences: [{apiVersion: $GROUP/v1, kind: Widget, name: w1, uid: %s}]},
+  spec: {serviceAccountName: db, schedulerName: none, containers: [{name: c, image: registry.example/db}]}}`, owner.GetUID()))
+	pods := kube.For[corev1.Pod](s.client, kube.Pods, s.subject.Namespace)
+	_, err := pods.Patch(t.Context(), "db", types.MergePatchType, []byte(`{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`), kube.Write{Subresource: "status"})
+	require.NoError(t, err)
+	b := s.survey()
+	_, err = s.prove(b, patience)
+	require.NoError(t, err)
+
+	require.NoError(t, pods.Delete(t.Context(), "db", metav1.DeleteOptions{}))
+	_, err = s.prove(b, shortWait)
+	assert.ErrorContains(t, err, s.expand("fewer operands than before the upgrade, such as Widget/$NS/w1"))
 }

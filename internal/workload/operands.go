@@ -24,6 +24,9 @@ type Operand struct {
 	Starts []time.Time
 }
 
+// Runs reports whether the operand is ready and has pods. One that is scaled to zero is ready too.
+func (o *Operand) Runs() bool { return o.Ready && len(o.Starts) > 0 }
+
 // Operands finds, in every namespace, what custom resources of these kinds own.
 func Operands(ctx context.Context, c *kube.Client, kinds map[schema.GroupKind]bool) (map[kube.Ref]*Operand, error) {
 	operands := map[kube.Ref]*Operand{}
