@@ -118,12 +118,14 @@ func (p *prover) nothingAils(ctx context.Context) error {
 	}
 	var seen *recount
 	var logged string
-	err := within(ctx, p.subject.Timeout, func(ctx context.Context) error {
+	wait := newRecovery(p.subject.Timeout, time.Now())
+	err := retryUntil(ctx, wait.deadline, func(ctx context.Context) error {
 		latest, err := p.recount(ctx)
 		if err != nil {
 			return err
 		}
 		seen = latest
+		wait.look(seen.ailing(), time.Now())
 		found := seen.findings()
 		at := slices.IndexFunc(found, p.counts)
 		if at < 0 {

@@ -23,6 +23,8 @@ type recount struct {
 	present map[types.UID]int
 	// parents maps a new custom resource to its owner, which may have handed its pods over to it.
 	parents map[types.UID]types.UID
+	// unwell holds the custom resources that turned unhealthy, and the owners whose operand turned unready.
+	unwell map[types.UID]bool
 	// turned holds a finding for each CRD.
 	turned                     map[string]*finding.Finding
 	edited, unready, restarted finding.Finding
@@ -31,7 +33,7 @@ type recount struct {
 
 func newRecount(b Baseline) *recount {
 	return &recount{
-		baseline: b, strangers: map[types.UID]bool{}, turned: map[string]*finding.Finding{},
+		baseline: b, strangers: map[types.UID]bool{}, unwell: map[types.UID]bool{}, turned: map[string]*finding.Finding{},
 		owners: map[types.UID]string{}, present: map[types.UID]int{}, parents: map[types.UID]types.UID{},
 	}
 }
@@ -70,6 +72,7 @@ func (r *recount) addResource(d crd, resource *customResource) {
 		r.turned[d.name()] = &finding.Finding{}
 	}
 	r.turned[d.name()].Touches(example)
+	r.unwell[resource.UID] = true
 }
 
 // addOperand comes after every addResource.
@@ -84,6 +87,9 @@ func (r *recount) addOperand(operand *workload.Operand) {
 	unready := !operand.Ready && !r.baseline.Census.Excused.has(operand.Ref.Identity())
 	if unready {
 		r.unready.Touches(operand.Ref.String())
+		if _, known := r.owners[operand.Owner]; known {
+			r.unwell[operand.Owner] = true
+		}
 	}
 	// An unready operand has its own finding.
 	if unready || operand.Runs() {
@@ -100,6 +106,15 @@ func (r *recount) bereft() []types.UID {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.owners)), func(owner types.UID) bool {
 		return r.present[owner] >= r.baseline.Census.Running[owner]
 	})
+}
+
+// ailing returns the custom resources that are waited for. All predate the run, so their number is bounded.
+func (r *recount) ailing() map[types.UID]bool {
+	ailing := maps.Clone(r.unwell)
+	for _, owner := range r.bereft() {
+		ailing[owner] = true
+	}
+	return ailing
 }
 
 func (r *recount) findings() []finding.Finding {

@@ -62,3 +62,36 @@ func TestOperandsMustNotVanish(t *testing.T) {
 		assert.Equal(t, tc.want, got, name)
 	}
 }
+
+func TestOnlyAFirstRecoveryRestartsTheWait(t *testing.T) {
+	const limit = 10 * time.Minute
+	start := time.Unix(0, 0)
+	for name, tc := range map[string]struct {
+		// looks names the ailing objects, a letter each, minute by minute.
+		looks     []string
+		restarted time.Duration
+	}{
+		"stuck":           {looks: []string{"ab", "ab", "ab"}},
+		"spreading":       {looks: []string{"a", "ab", "abc"}},
+		"one by one":      {[]string{"a", "b", "c", "c"}, 2 * time.Minute},
+		"all, then fewer": {[]string{"abc", "bc", "bc", "c"}, 3 * time.Minute},
+		"flapping":        {[]string{"ab", "b", "ab", "b", "ab", "b"}, time.Minute},
+	} {
+		wait := newRecovery(limit, start)
+		for minute, letters := range tc.looks {
+			ailing := map[types.UID]bool{}
+			for _, letter := range letters {
+				ailing[types.UID(letter)] = true
+			}
+			wait.look(ailing, start.Add(time.Duration(minute)*time.Minute))
+		}
+		assert.Equal(t, start.Add(tc.restarted+limit), wait.deadline(), name)
+	}
+}
+
+func TestOnlyKnownOwnersAreWaitedFor(t *testing.T) {
+	owner, pooler, want := []string{soundOwner}, operandOf("db", "pooler", true, 1), map[types.UID]bool{"db": true}
+	assert.Equal(t, want, recounted(t, owner, pooler).ailing())
+	assert.Equal(t, want, recounted(t, owner, pooler, operandOf("db", "data", false, 1)).ailing())
+	assert.Empty(t, recounted(t, owner, pooler, operandOf("db", "data", true, 1), operandOf("passing", "other", false, 1)).ailing())
+}

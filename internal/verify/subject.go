@@ -100,16 +100,21 @@ func (s Subject) mark() string {
 // attempt run to its end, so that the error names the fault and not the deadline.
 func within(ctx context.Context, limit time.Duration, attempt func(context.Context) error) error {
 	deadline := time.Now().Add(limit)
+	return retryUntil(ctx, func() time.Time { return deadline }, attempt)
+}
+
+// retryUntil is within for a deadline that an attempt may move.
+func retryUntil(ctx context.Context, deadline func() time.Time, attempt func(context.Context) error) error {
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		began := time.Now()
 		err := attempt(ctx)
-		if err == nil || errors.Is(err, fault.ErrBadInput) || time.Now().After(deadline) {
+		if err == nil || errors.Is(err, fault.ErrBadInput) || time.Now().After(deadline()) {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(min(max(pause, time.Since(began)), time.Until(deadline))):
+		case <-time.After(min(max(pause, time.Since(began)), time.Until(deadline()))):
 		}
 	}
 }
