@@ -23,7 +23,8 @@ import (
 
 const (
 	// maxPodsNoted bounds the baseline for each workload, since a DaemonSet can have thousands of pods.
-	maxPodsNoted = 20
+	maxPodsNoted  = 20
+	maxNodesNoted = 500
 	// baselinePatience keeps a passing hiccup from going down as an old fault, which would excuse a new one.
 	baselinePatience = 2 * time.Second
 	// clockMargin allows for clocks that differ between Belay and the operator.
@@ -46,6 +47,8 @@ type Baseline struct {
 type NotedWorkload struct {
 	Ref  kube.Ref   `json:"ref"`
 	Pods []NotedPod `json:"pods"`
+	// UnreadyNodes are those on which a DaemonSet's pod was not ready.
+	UnreadyNodes []string `json:"unreadyNodes,omitempty"`
 	// Leases are those that its pods held, and LeaseDuration the longest of their terms.
 	Leases        []kube.Ref    `json:"leases,omitempty"`
 	LeaseDuration time.Duration `json:"leaseDuration,omitempty"`
@@ -130,7 +133,8 @@ func Rehearse(ctx context.Context, c *kube.Client, s Subject, b Baseline) (Basel
 func note(states []workload.State, locks []workload.Lock, now time.Time) []NotedWorkload {
 	var noted []NotedWorkload
 	for _, state := range states {
-		w, pods := NotedWorkload{Ref: state.Ref}, state.Pods()
+		nodes := state.UnreadyNodes()
+		w, pods := NotedWorkload{Ref: state.Ref, UnreadyNodes: nodes[:min(len(nodes), maxNodesNoted)]}, state.Pods()
 		slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(pod.Restarts(b), pod.Restarts(a)) })
 		for _, p := range pods[:min(len(pods), maxPodsNoted)] {
 			w.Pods = append(w.Pods, NotedPod{Name: p.Name, UID: p.UID, Restarts: pod.Restarts(p)})
@@ -146,6 +150,15 @@ func note(states []workload.State, locks []workload.Lock, now time.Time) []Noted
 		}
 	}
 	return noted
+}
+
+// UnreadyNodes returns, for each DaemonSet, the nodes on which its pod was not ready.
+func (b Baseline) UnreadyNodes() map[kube.Ref][]string {
+	nodes := map[kube.Ref][]string{}
+	for _, w := range b.Workloads {
+		nodes[w.Ref] = w.UnreadyNodes
+	}
+	return nodes
 }
 
 func (b Baseline) failed(check string) bool {

@@ -92,6 +92,7 @@ func (p *prover) podsAreNew(ctx context.Context) error {
 	s := p.subject
 	rollout, err := workload.Await(ctx, p.client, s.Objects, workload.Options{
 		Policy: s.Policy, Timeout: s.Timeout, Since: p.baseline.Taken, Returning: s.Returning, Accept: s.Accept, OldPodsGone: true,
+		UnreadyNodes: p.baseline.UnreadyNodes(),
 	})
 	p.find(rollout.Findings...)
 	p.saw(rollout.Evidence...)

@@ -29,6 +29,9 @@ type Options struct {
 	// Since is when the run first wrote, the same on every retry. A pod that was unready before then is reported
 	// and not waited for. The zero time excuses nothing.
 	Since time.Time
+	// UnreadyNodes holds, for each DaemonSet, the nodes where its pod was unready before the run. Its pods there are
+	// likewise reported and not waited for.
+	UnreadyNodes map[kube.Ref][]string
 	// Returning marks a rollback. Only the returning pods can fail it, and the failed version's pods are removed
 	// where they would hold it up for ever.
 	Returning bool

@@ -30,7 +30,7 @@ type standing struct {
 	failure error
 	// ready counts the ready pods of the current template, and serving those of any.
 	ready, serving int
-	// excused holds the current pods that were unready before the run began.
+	// excused holds the pods that were unready before the run began, or whose node's pod was.
 	excused []*corev1.Pod
 }
 
@@ -45,16 +45,24 @@ func judge(s State, o Options, hadMinimum bool, now time.Time) standing {
 		st.summary = "its controller has not seen the change yet"
 		return st
 	}
+	bad := o.badNodes(s)
 	for _, p := range s.New {
-		if !pod.Ready(p) && o.predates(pod.UnreadySince(p)) {
+		if !pod.Ready(p) && o.predates(pod.UnreadySince(p)) || bad.excuse(p) {
 			st.excused = append(st.excused, p)
 		}
 	}
+	// A dead node is not among those desired, so its excuse must not cover for a pod elsewhere.
+	accounted := len(bad) == 0 || st.ready+len(st.excused) == len(s.New)
+	stranded := bad.stranded(s)
+	st.excused = append(st.excused, stranded...)
 	old := count(s.Old, func(p *corev1.Pod) bool {
-		return p.DeletionTimestamp == nil || o.OldPodsGone && now.Sub(p.DeletionTimestamp.Time) < lostAfter
+		if p.DeletionTimestamp == nil {
+			return !bad.excuse(p)
+		}
+		return o.OldPodsGone && now.Sub(p.DeletionTimestamp.Time) < lostAfter
 	})
 	wanted := w.desired() - len(s.Kept)
-	st.settled = old == 0 && w.updated() >= wanted && min(st.ready, w.available())+len(st.excused) >= wanted
+	st.settled = old == 0 && accounted && w.updated()+len(stranded) >= wanted && min(st.ready, w.available())+len(st.excused) >= wanted
 	st.summary = fmt.Sprintf("%d of %d pods are up to date and ready", st.ready, w.desired())
 	if left := len(s.Old) + len(s.Kept); left > 0 {
 		st.summary += fmt.Sprintf(", old pods left: %d", left)
@@ -80,9 +88,10 @@ func podFailure(s State, o Options, now time.Time) error {
 		allowed++
 	}
 	var crashing []*corev1.Pod
+	bad := o.badNodes(s)
 	for _, p := range s.New {
 		// A pod from before the run has a history of its own.
-		if o.predates(p.CreationTimestamp.Time) {
+		if o.predates(p.CreationTimestamp.Time) || bad.excuse(p) {
 			continue
 		}
 		if err := pod.Unpullable(p, now); err != nil {

@@ -96,6 +96,7 @@ func (m Move) Do(ctx context.Context, s *stage.Session) (evidence []string, err 
 func (m Move) await(ctx context.Context, s *stage.Session, objects []*unstructured.Unstructured) (workload.Report, error) {
 	return workload.Await(ctx, s.Cluster, objects, workload.Options{
 		Policy: s.Profile.RollingUpdate, Timeout: s.Settings.Timeout, Since: s.Record.FirstWrite, Returning: m.Returning, Accept: s.Profile.Accept,
+		UnreadyNodes: unreadyNodes(ctx, s),
 	})
 }
 

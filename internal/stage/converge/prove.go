@@ -62,6 +62,16 @@ func Survey(ctx context.Context, s *stage.Session, plan *record.Plan) error {
 	return s.Save(ctx)
 }
 
+// unreadyNodes excuses nothing if the baseline cannot be read, since that is no reason to give a rollback up.
+func unreadyNodes(ctx context.Context, s *stage.Session) map[kube.Ref][]string {
+	baseline, err := observed.Get(ctx, s.Records, s.Record)
+	if err != nil {
+		slog.Warn("Nodes that were at fault before the run are waited for too: " + err.Error())
+		return nil
+	}
+	return baseline.UnreadyNodes()
+}
+
 // Prove shows that one side of the plan works, and notes what it saw.
 func Prove(ctx context.Context, s *stage.Session, side *record.Side, returning bool, soak time.Duration) (verify.Report, error) {
 	source := surveyed

@@ -32,6 +32,22 @@ func UnreadySince(p *corev1.Pod) time.Time {
 	return cmp.Or(condition(p, corev1.PodReady).LastTransitionTime, p.CreationTimestamp).Time
 }
 
+// Node names the pod's node. A DaemonSet's pod names it by affinity until it is scheduled.
+func Node(p *corev1.Pod) string {
+	affinity := p.Spec.Affinity
+	if p.Spec.NodeName != "" || affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return p.Spec.NodeName
+	}
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Key == "metadata.name" && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
+}
+
 // Restarts sums the restarts of the pod's containers.
 func Restarts(p *corev1.Pod) (restarts int32) {
 	for _, container := range containers(p) {
