@@ -63,9 +63,8 @@ func (s *session) narrow(ctx context.Context, goal *CRD, way direction) error {
 		var keep, drop []finding.Finding
 		for _, loss := range pruned(object) {
 			switch {
-			case way == backward && loss.InStatus():
-				drop = append(drop, finding.Info(finding.StatusDropped, goal.Name+":"+loss.Path, Ref(goal),
-					"Only the newer operator knows "+loss.Path+", so it is dropped from these objects."))
+			case (way == backward || s.Returning) && loss.InStatus():
+				drop = append(drop, StatusDropped(goal, loss.Path))
 			case way == backward || !s.accepts(Lost(goal, version, loss.Path)):
 				keep = append(keep, keptWide(goal, loss.Path))
 			}

@@ -64,7 +64,9 @@ func (s *session) provePruning(ctx context.Context, live *CRD, version string, l
 	return Scan(ctx, s.client, live, version, func(object *unstructured.Unstructured) error {
 		var found []finding.Finding
 		for _, loss := range pruned(object) {
-			found = append(found, Lost(live, Storage(live), loss.Path))
+			if !s.Returning || !loss.InStatus() {
+				found = append(found, Lost(live, Storage(live), loss.Path))
+			}
 		}
 		losses.Add(ObjectRef(live, object), found...)
 		return nil

@@ -105,6 +105,26 @@ func TestRestoreDropsDefaultsAndStatusOfTheNewRelease(t *testing.T) {
 	f.Holds("v1", "w1", "{spec: {size: 2}, status: {}}")
 }
 
+func TestGoingBackAfterPromotionDropsTheNewerStatus(t *testing.T) {
+	for name, versions := range map[string][2][]string{
+		"in one version":  {{withModern}, {withLegacy}},
+		"across versions": {{withLegacy, strings.Replace(withModern, "v1", "v2*", 1)}, {withLegacy}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := crdtest.New(t)
+			f.Install(f.Widgets(versions[0]...))
+			f.Apply(crd.Storage(f.Live()), "w1", "{spec: {size: 2}, status: {phase: Up}}")
+			transition := f.To(f.Widgets(versions[1]...))
+			transition.Returning = true
+			require.NoError(t, only(crd.Expand(t.Context(), f.Client, transition)))
+			report, err := crd.Contract(t.Context(), f.Client, transition)
+			require.NoError(t, err)
+			assert.Empty(t, f.Serious(report.Findings))
+			f.Holds("v1", "w1", "{spec: {size: 2}, status: {}}")
+		})
+	}
+}
+
 func TestRestoreKeepsAValueWrittenAtTheLastInstant(t *testing.T) {
 	f := crdtest.New(t)
 	transition := expandedToModern(f)

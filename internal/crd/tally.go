@@ -69,6 +69,11 @@ func Lost(def *CRD, version, path string) finding.Finding {
 		"Move or remove the values, as the operator's release notes describe, or accept their loss.")
 }
 
+// StatusDropped is the finding for a status field that goes with the newer operator. Nobody could clear it for good while that runs.
+func StatusDropped(def *CRD, path string) finding.Finding {
+	return finding.Info(finding.StatusDropped, def.Name+":"+path, Ref(def), "Only the newer operator knows "+path+", so it is dropped from these objects.")
+}
+
 // refusedRewrite is the finding for objects that cannot be stored again.
 func refusedRewrite(def *CRD, err error) finding.Finding {
 	return finding.Block(finding.RewriteRefused, def.Name, Ref(def),

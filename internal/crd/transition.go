@@ -30,6 +30,8 @@ type Transition struct {
 	ServerSide bool `json:"serverSide,omitempty"`
 	// Accept holds the IDs of the findings that the user accepts. No other value is ever dropped.
 	Accept []string `json:"accept,omitempty"`
+	// Returning is true if the target is an earlier release. The status fields that it lacks are then dropped, as in a rollback.
+	Returning bool `json:"returning,omitempty"`
 	// Concurrency is the most requests for objects in flight at once.
 	Concurrency int `json:"concurrency,omitempty"`
 	// Timeout is the longest single wait.

@@ -121,6 +121,20 @@ func TestOnlyHarmedObjectsStopAChange(t *testing.T) {
 	})
 }
 
+func TestGoingBackIsStoppedByTheSpecAndNotByTheStatus(t *testing.T) {
+	f := crdtest.New(t)
+	version := func(fields string) string {
+		return "v1 " + spec(fields) + ", status: {type: object, properties: {" + fields + "}}"
+	}
+	f.Install(f.Widgets(version(texts)))
+	f.Apply("v1", "w1", "{spec: {b: x}, status: {b: x}}")
+	transition := f.To(f.Widgets(version(text)))
+	transition.Returning = true
+	findings := check(f, transition, crdcheck.Options{})
+	assert.Equal(t, []string{"block value-lost:spec.b"}, f.Serious(findings))
+	assert.Contains(t, fmt.Sprint(findings), finding.ID(finding.StatusDropped, f.Name()+":status.b"))
+}
+
 func TestOneCauseIsOneFinding(t *testing.T) {
 	f := crdtest.New(t)
 	f.Install(f.Widgets("v1 " + spec(texts)))

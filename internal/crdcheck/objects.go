@@ -21,8 +21,9 @@ type judge struct {
 	def           *crd.CRD
 	before, after *Predictor
 	// screen is after without the OpenAPI rules that did not change, which cost the most and can find nothing new.
-	screen   *Predictor
-	defaults []formerDefault
+	screen    *Predictor
+	defaults  []formerDefault
+	returning bool
 }
 
 // checkObjects runs the route's probes. Schemas are compiled only for a CRD that has objects.
@@ -58,7 +59,7 @@ func (k *checker) newJudge(r crd.Route, p probe) (*judge, error) {
 		return nil, err
 	}
 	was, is := crd.SchemaOf(r.From, p.read), crd.SchemaOf(r.To, p.judge)
-	j := &judge{probe: p, def: r.To, before: before, after: after, screen: new(*after)}
+	j := &judge{probe: p, def: r.To, before: before, after: after, screen: new(*after), returning: k.transition.Returning}
 	if p.read == p.judge {
 		j.defaults = formerDefaults(was, is)
 	}
@@ -128,7 +129,7 @@ func (j *judge) losses(object *unstructured.Unstructured) (found []finding.Findi
 		switch {
 		case d.Blank:
 		case j.concern == stragglers:
-			found = append(found, crd.Lost(j.def, j.judge, d.Path))
+			found = append(found, j.lost(d))
 		default:
 			found = append(found, finding.Block(finding.ConversionOneWay, j.def.Name, crd.Ref(j.def),
 				fmt.Sprintf("The releases share no version, and only the new operator's webhook could convert these objects from %s to %s. Once promoted, the upgrade cannot be undone.", j.read, j.judge),
@@ -147,8 +148,15 @@ func (j *judge) difference(d shape.Difference) finding.Finding {
 			fmt.Sprintf("Version %s drops %s from these objects, which hold only its default or null there.", j.judge, d.Path),
 			"Check in the release notes that the operator behaves the same without it.")
 	default:
-		return crd.Lost(j.def, j.judge, d.Path)
+		return j.lost(d)
 	}
+}
+
+func (j *judge) lost(d shape.Difference) finding.Finding {
+	if j.returning && d.InStatus() {
+		return crd.StatusDropped(j.def, d.Path)
+	}
+	return crd.Lost(j.def, j.judge, d.Path)
 }
 
 func (j *judge) defaulted(path, effect string) finding.Finding {

@@ -17,7 +17,7 @@ func (s *Session) Transition(plan *record.Plan) crd.Transition {
 		}
 	}
 	return crd.Transition{
-		Accept: accepted,
+		Accept: accepted, Returning: s.Record.Undoes != "",
 		Before: plan.From.CRDs, Target: plan.To.CRDs, Run: s.Record.Run, FieldManager: s.Record.Release.FieldManager(),
 		ServerSide: plan.From.Revision.ApplyMethod == release.ServerSideApply, Concurrency: s.Settings.Concurrency, Timeout: s.Settings.Timeout,
 	}
