@@ -169,12 +169,13 @@ func (w *world) awaitRequest(operator string) (found request) {
 			}
 			return errors.New("there is no open form")
 		}
-		for _, configMap := range w.list("configmap", selector) {
-			_, token, _ := strings.Cut(configMap.Get("data.approve").String(), "belay/approve=")
-			found = request{w: w, name: configMap.Get("metadata.name").String(), text: configMap.Get("data.request").String(), token: token}
-			return nil
+		open := w.list("configmap", selector)
+		if len(open) == 0 {
+			return errors.New("there is no request")
 		}
-		return errors.New("there is no request")
+		_, token, _ := strings.Cut(open[0].Get("data.approve").String(), "belay/approve=")
+		found = request{w: w, name: open[0].Get("metadata.name").String(), text: open[0].Get("data.request").String(), token: token}
+		return nil
 	})
 	return found
 }

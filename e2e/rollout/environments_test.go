@@ -4,6 +4,8 @@ package rollout
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -110,6 +112,26 @@ func TestProductionTakesTheVersionsAndBytesThatStagingVerified(t *testing.T) {
 	stray := w.Step("detect", harness.Env{"BELAY_RUN": w.NewRun(), "BELAY_OPERATOR": app, "BELAY_HOME_NAMESPACE": w.home, "BELAY_ENVIRONMENT": "production"})
 	assert.Equal(t, harness.ExitBadInput, stray.Exit)
 	assert.Contains(t, stray.Log, w.secret)
+}
+
+func TestPlainManifestsGoThroughTheSameRollout(t *testing.T) {
+	w := alone(t)
+	folder := t.TempDir()
+	for _, version := range []string{"1.0.0", "1.1.0", "1.2.0"} {
+		manifest := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app, labels: {app.kubernetes.io/version: %s}}\ndata: {version: %[1]s, health: working}\n", version)
+		require.NoError(t, os.WriteFile(filepath.Join(folder, version+".yaml"), []byte(manifest), 0o600))
+	}
+	sites := []site{w.staging, w.production}
+	for _, s := range sites {
+		s.Kubectl("--kubeconfig", s.kubeconfig, "apply", "--validate=false", "--filename", filepath.Join(folder, "1.0.0.yaml"))
+	}
+	file := engines.Params{"profile": w.Profile("release: app\nnamespace: ${NS}\nmanifests: '"+folder+"/{version}.yaml'", w.environments("app"))}
+	w.start(file).expect("service-verified")
+	for _, s := range sites {
+		assert.NoError(t, s.Has("ConfigMap/app", "data.version", "1.2.0"))
+		assert.Len(t, s.stages(), 2)
+	}
+	w.start(file).expect("up-to-date")
 }
 
 func TestWavesHaltAtTheFirstFailure(t *testing.T) {

@@ -79,11 +79,12 @@ func TestAnApprovalCoversOnlyWhatWasShown(t *testing.T) {
 		meanwhile func(w *world)
 		reason    string
 	}{
-		"other values": {func(w *world) { w.describe("app", w.environments("app", "values: {place: elsewhere}")) }, "plan-not-approved"},
+		"other values": {func(w *world) { w.describe("app", w.environments("app", "values: {place: elsewhere}")) }, "the profile has changed"},
 		"undone in staging": {func(w *world) {
 			undo := harness.Env{"BELAY_RUN": w.Namespace + "-undo", "BELAY_RELEASE": "app", "BELAY_UNDO": "last", "BELAY_HOME_NAMESPACE": w.home}
 			require.Equal(w.T, "rolled-back", w.Step("rollback", undo).State)
 		}, "1.1.0 was undone in staging"},
+		"rolled back by hand": {func(w *world) { w.Helm("rollback", "app", "1") }, "staging is back at 1.0.0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := alone(t)
@@ -141,4 +142,16 @@ func TestAWaitDoesNotRunIntoTektonsDefaultTimeout(t *testing.T) {
 	_, windows := window(t, 3*time.Hour)
 	assert.Contains(t, w.roll(w.describe("app", "environments: [{name: staging, "+windows+"}]"), "blocked").log, "--pipeline-timeout 0")
 	assert.Equal(t, untouched, w.staging.versions("app"))
+}
+
+func TestARoutinePlanThatIsNotTheApprovedOneIsBlocked(t *testing.T) {
+	w := alone(t)
+	w.staging.install("app", light("app", "1.0.0"))
+	w.Push(light("app", "1.1.0"))
+	app := w.describe("app", "values: {place: elsewhere}")
+	env := harness.Env{"BELAY_RUN": w.NewRun(), "BELAY_OPERATOR": app, "BELAY_HOME_NAMESPACE": w.home, "BELAY_APPROVED_PLAN": "0123456789abcdef"}
+	require.Zero(t, w.Step("detect", env).Exit)
+	planned := w.Step("plan", env)
+	assert.Equal(t, "blocked", planned.State)
+	assert.Contains(t, planned.Log, "plan-not-approved")
 }

@@ -70,6 +70,25 @@ func TestStoppingARolloutRollsItsStageBack(t *testing.T) {
 	}
 }
 
+func TestStoppingARolloutClosesItsRequest(t *testing.T) {
+	onEngines(t, share, func(t *testing.T, w *world) {
+		w.offer("app", "1.1.0")
+		app := w.describe("app", "environments: [{name: staging, approval: always}]")
+		rollout := w.start(engines.Params{"operator": app})
+		w.awaitRequest(app)
+		rollout.run.Control(map[string][]string{tekton.name: {"pipelinerun", "cancel"}, argo.name: {"stop"}}[w.driver.name]...)
+		assert.False(t, rollout.wait().succeeded)
+		w.Await(func() error {
+			selector := "belay/approval,belay/operator=" + app
+			if len(w.list("configmap", selector))+len(w.list(argo.kind, selector+",workflows.argoproj.io/completed!=true")) > 0 {
+				return errors.New("the request is still open")
+			}
+			return nil
+		})
+		assert.Equal(t, untouched, w.staging.versions("app"))
+	})
+}
+
 func TestAScheduleDoesNotQueueBehindAnotherRollout(t *testing.T) {
 	w := alone(t)
 	app, rollout := stalled(w)
