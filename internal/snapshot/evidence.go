@@ -142,6 +142,9 @@ func (e evidence) lost(path fieldpath.Path, pruned bool) verdict {
 	case inStatus(path) && slices.ContainsFunc(path, func(step fieldpath.PathElement) bool { return step.FieldName == nil }):
 		// Conditions and the like come and go, and an old one can set the operator to work again.
 		return superseded
+	case inStatus(path) && e.statusWritten(path):
+		// Operators clear fields on purpose, and leave out those that have become zero.
+		return superseded
 	case inStatus(path):
 		return byUpgrade
 	case applied:
@@ -150,6 +153,13 @@ func (e evidence) lost(path fieldpath.Path, pruned bool) verdict {
 		return e.onlySpecWrite()
 	}
 	return undecided
+}
+
+// statusWritten reports whether a write to the status can have removed a value. One that only removes leaves no time, but ends the ownership.
+func (e evidence) statusWritten(path fieldpath.Path) bool {
+	released := slices.ContainsFunc(e.former, func(c claim) bool { return c.covers(path) }) &&
+		!e.anyWriter(func(w writer) bool { return w.covers(path) })
+	return released || e.anyWriter(func(w writer) bool { return w.wrote && w.covers(path[:1]) })
 }
 
 // onlySpecWrite names the author of the single write, if that write also set a value.

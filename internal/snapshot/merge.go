@@ -55,7 +55,7 @@ func (m *merger) value(path fieldpath.Path, before, live any, s shape) any {
 	}
 
 	who := m.changed(path)
-	if s.explains(before, live) || inStatus(path) && (live == nil || live == "") && m.lost(path, false) == byUpgrade {
+	if s.explains(before, live) {
 		who = byUpgrade
 	}
 	if m.restores(path, who) {

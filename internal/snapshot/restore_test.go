@@ -139,11 +139,22 @@ var upgrades = []struct {
 		during: []string{"operator: spec: {size: 7}"}, want: "spec: {mode: m, size: 7}, status: {id: i}", undecided: "spec.size",
 	},
 	{
-		name: "status-lost", before: "spec: {mode: m}, status: {id: i, phase: old, conditions: [{type: Ready}, {type: Issuing}]}",
+		name: "status-cleared", before: "spec: {mode: m}, status: {id: i, phase: old, conditions: [{type: Ready}, {type: Issuing}]}",
 		during: []string{"operator/status: status: {id: null, phase: new, conditions: [{type: Ready}]}"},
-		want:   "spec: {mode: m}, status: {id: i, phase: new, conditions: [{type: Ready}]}", written: true,
+		want:   "spec: {mode: m}, status: {phase: new, conditions: [{type: Ready}]}",
 	},
-	{name: "status-emptied", before: "spec: {mode: m}, status: {id: i}", during: []string{`operator/status: status: {id: ""}`}, written: true},
+	{
+		name: "status-only-cleared", before: "spec: {mode: m}, status: {id: i, phase: old}",
+		during: []string{"operator/status: status: {id: null}"}, want: "spec: {mode: m}, status: {phase: old}",
+	},
+	{
+		name: "status-emptied", before: "spec: {mode: m}, status: {id: i}",
+		during: []string{`operator/status: status: {id: ""}`}, want: `spec: {mode: m}, status: {id: ""}`,
+	},
+	{
+		name: "status-pruned-beside-a-clearing", before: "spec: {mode: m}, status: {id: i, legacy: a}",
+		during: []string{"operator/status: status: {id: null, phase: new}"}, want: "spec: {mode: m}, status: {legacy: a, phase: new}", written: true,
+	},
 }
 
 func TestRestoreUndoesTheUpgradeAndKeepsWhatUsersDid(t *testing.T) {
@@ -203,7 +214,7 @@ func TestRestoreFindsLossesThatNoSchemaExplains(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.defineOld()
-	before := "spec: {mode: m, size: %d, legacy: a, rules: [{port: 1, legacy: b}]}"
+	before := "spec: {mode: m, size: %d, legacy: a, rules: [{port: 1, legacy: b}]}, status: {legacy: c}"
 	w.create(w.widget("w1", fmt.Sprintf(before, 1)))
 	time.Sleep(time.Second)
 	receipt := w.take()
@@ -214,7 +225,7 @@ func TestRestoreFindsLossesThatNoSchemaExplains(t *testing.T) {
 	report := w.restore(receipt, Options{})
 
 	assert.Equal(t, content(w.widget("w1", fmt.Sprintf(before, 2))), content(w.get("w1")))
-	assert.Equal(t, []string{"Widget/" + w.namespace + "/w1: spec.legacy, spec.rules"}, examples(report, finding.ValuesRestored))
+	assert.Equal(t, []string{"Widget/" + w.namespace + "/w1: spec.legacy, spec.rules, status.legacy"}, examples(report, finding.ValuesRestored))
 }
 
 func TestRestoreTellsWritersApartThroughAnotherVersion(t *testing.T) {
@@ -273,10 +284,11 @@ func TestRestoreFailsWhenValuesDoNotGoBack(t *testing.T) {
 	w := newWorld(t)
 	w.defineOld()
 	w.create(w.widget("pruned", "spec: {mode: m, legacy: hunter2}"))
-	w.create(w.widget("fine", "spec: {mode: m}, status: {id: i}"))
+	w.create(w.widget("fine", "spec: {mode: m, size: 1}"))
 	receipt := w.take()
 	w.defineNew()
-	w.write("fine", "operator/status: status: {id: null}")
+	w.write("fine", "operator: spec: {size: 7}")
+	w.write("fine", reconciles)
 
 	report, err := Restore(t.Context(), w.client.WithPatience(time.Second), w.store, receipt, Options{})
 
@@ -290,9 +302,10 @@ func TestRestoreWritesNothingFromTheWrongBackup(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.defineOld()
-	w.create(w.widget("w1", "status: {id: i}"))
+	w.create(w.widget("w1", "spec: {size: 1}"))
 	receipt := w.take()
-	w.write("w1", "operator/status: status: {id: null}")
+	w.write("w1", "operator: spec: {size: 7}")
+	w.write("w1", reconciles)
 	receipt.SHA256 = strings.Repeat("0", 64)
 
 	_, err := Restore(t.Context(), w.dyingAfter(0), w.store, receipt, Options{})
