@@ -37,7 +37,9 @@ type writer struct {
 	role role
 	// wrote is certain. The times have whole seconds, so a claim that is as young as the backup only mayHaveWritten.
 	wrote, mayHaveWritten bool
-	gained                *fieldpath.Set
+	// late means that its last write may have come after the upgrade had ended. Which values that write set is not recorded.
+	late   bool
+	gained *fieldpath.Set
 }
 
 // evidence is what an object shows of the writes to it since the backup.
@@ -59,7 +61,7 @@ func inStatus(path fieldpath.Path) bool { return path[0].Equals(statusField) }
 
 func inSpec(path fieldpath.Path) bool { return !inStatus(path) && !path[0].Equals(metadataField) }
 
-func gather(before, live *unstructured.Unstructured, takenAt time.Time, operators []string) evidence {
+func gather(before, live *unstructured.Unstructured, takenAt, ended time.Time, operators []string) evidence {
 	e := evidence{apiVersion: before.GetAPIVersion(), specWrites: live.GetGeneration() - before.GetGeneration(), former: claimsOf(before)}
 	if live.GetDeletionTimestamp() != nil && before.GetDeletionTimestamp() == nil {
 		e.specWrites--
@@ -76,6 +78,7 @@ func gather(before, live *unstructured.Unstructured, takenAt time.Time, operator
 			}
 		}
 		w.mayHaveWritten = w.wrote || c.Time == nil || !c.Time.Time.Before(takenAt.Truncate(time.Second))
+		w.late = !ended.IsZero() && (c.Time == nil || !c.Time.Time.Before(ended.Truncate(time.Second)))
 		e.writers = append(e.writers, w)
 	}
 	for i, w := range e.writers {
@@ -126,6 +129,8 @@ func (e evidence) changed(path fieldpath.Path) verdict {
 		return undecided
 	case slices.ContainsFunc(e.former, func(c claim) bool { return c.Manager == suspects[0].Manager && c.covers(path) }):
 		return superseded
+	case slices.ContainsFunc(suspects, func(w writer) bool { return w.late }):
+		return undecided
 	}
 	return byUpgrade
 }
@@ -168,7 +173,7 @@ func (e evidence) onlySpecWrite() verdict {
 		if w.Operation != metav1.ManagedFieldsOperationUpdate || !w.wrote || below(w.gained, specPath).Empty() {
 			continue
 		}
-		if w.role == roleOperator {
+		if w.role == roleOperator && !w.late {
 			return byUpgrade
 		}
 		if w.role == roleUser {

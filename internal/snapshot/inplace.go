@@ -71,7 +71,13 @@ func (p *repair) attempt(ctx context.Context) (err error) {
 	if p.live, err = api.Find(ctx, p.before.GetName()); err != nil || p.live == nil || p.live.GetUID() != p.before.GetUID() {
 		return err
 	}
-	m := merger{evidence: gather(p.before, p.live, p.receipt.TakenAt, p.options.OperatorManagers), restoreUndecided: p.options.RestoreUndecided, mended: p.mended}
+	if p.options.Scope == DeletedOnly {
+		return nil
+	}
+	m := merger{
+		evidence:         gather(p.before, p.live, p.receipt.TakenAt, p.options.Ended, p.options.OperatorManagers),
+		restoreUndecided: p.options.RestoreUndecided, mended: p.mended,
+	}
 	wanted := m.merge(p.before, p.live, p.kind.target)
 	p.left, p.mended = m.paths, m.mended
 	if !reflect.DeepEqual(wanted.Object, p.live.Object) {

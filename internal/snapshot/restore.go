@@ -27,8 +27,21 @@ import (
 // schemaLag is how long API servers get to start serving a CRD that has just been written.
 const schemaLag = 30 * time.Second
 
+// Scope is the part of its work that Restore does.
+type Scope int
+
+const (
+	// Everything is the default.
+	Everything Scope = iota
+	// DeletedOnly writes no value to an object that has survived.
+	DeletedOnly
+)
+
 // Options steer Restore.
 type Options struct {
+	Scope Scope
+	// Ended is when the upgrade was promoted, if it was. What the operator wrote later is its ordinary work, and stays.
+	Ended time.Time
 	// Recreate makes deleted objects again. Those whose CRD was deleted are made again in any case.
 	Recreate bool
 	// RestoreUndecided takes the backup's value where the cluster does not show who changed it.

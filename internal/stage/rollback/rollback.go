@@ -93,7 +93,7 @@ func act(ctx context.Context, s *stage.Session) (err error) {
 		err = back.whole(ctx)
 	}
 	if err == nil {
-		err = RestoreValues(ctx, s, store, *r.Backup, &plan.From, &plan.To)
+		err = RestoreValues(ctx, s, store, *r.Backup, plan, snapshot.Options{})
 	}
 	if err == nil {
 		err = profileHooks(ctx, s, "after-rollback", s.Profile.Hooks.AfterRollback)
@@ -110,9 +110,10 @@ func act(ctx context.Context, s *stage.Session) (err error) {
 	return s.Reach(ctx, record.RolledBack, append([]string{fmt.Sprintf("%s is back at version %s", r.Release, r.Installed.Version)}, report.Evidence...)...)
 }
 
-// RestoreValues puts back the values of custom resources that going from one side to the other destroyed.
-func RestoreValues(ctx context.Context, s *stage.Session, store snapshot.Store, backup snapshot.Receipt, from, to *record.Side) error {
-	options := snapshot.Options{Recreate: s.Settings.Recreate, Concurrency: s.Settings.Concurrency}
+// RestoreValues puts back the values of custom resources that carrying out a plan destroyed. It completes the options.
+func RestoreValues(ctx context.Context, s *stage.Session, store snapshot.Store, backup snapshot.Receipt, plan *record.Plan, options snapshot.Options) error {
+	from, to := &plan.From, &plan.To
+	options.Recreate, options.Concurrency = s.Settings.Recreate, s.Settings.Concurrency
 	for i := range to.CRDs {
 		options.Target = append(options.Target, &to.CRDs[i])
 	}

@@ -60,7 +60,7 @@ func reverse(ctx context.Context, original *stage.Session, run string) error {
 			return errors.Join(err, rollback.Perform(ctx, &s))
 		}
 	}
-	if err := rollback.RestoreValues(ctx, &s, store, *promoted.Backup, &undone.From, &undone.To); err != nil {
+	if err := rollback.RestoreValues(ctx, &s, store, *promoted.Backup, undone, snapshot.Options{Ended: promoted.Ended}); err != nil {
 		return err
 	}
 	evidence := fmt.Sprintf("run %s has undone run %s: %s is back at version %s", run, promoted.Run, promoted.Release, promoted.Installed.Version)

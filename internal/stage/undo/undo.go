@@ -12,6 +12,7 @@ import (
 	"belay/internal/fault"
 	"belay/internal/record"
 	"belay/internal/settings"
+	"belay/internal/snapshot"
 	"belay/internal/stage"
 	"belay/internal/stage/rollback"
 )
@@ -127,7 +128,7 @@ func recreate(ctx context.Context, s *stage.Session) error {
 	if err != nil {
 		return err
 	}
-	if err := rollback.RestoreValues(ctx, s, store, *s.Record.Backup, &plan.From, &plan.To); err != nil {
+	if err := rollback.RestoreValues(ctx, s, store, *s.Record.Backup, plan, snapshot.Options{Scope: snapshot.DeletedOnly}); err != nil {
 		return err
 	}
 	return s.Save(ctx)
