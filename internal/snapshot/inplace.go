@@ -76,7 +76,7 @@ func (p *repair) attempt(ctx context.Context) (err error) {
 	}
 	m := merger{
 		evidence:         gather(p.before, p.live, p.receipt.TakenAt, p.options.Ended, p.options.OperatorManagers),
-		restoreUndecided: p.options.RestoreUndecided, mended: p.mended,
+		restoreUndecided: p.options.RestoreUndecided, keepDefaults: p.options.Scope == ValuesOnly, mended: p.mended,
 	}
 	wanted := m.merge(p.before, p.live, p.kind.target)
 	p.left, p.mended = m.paths, m.mended

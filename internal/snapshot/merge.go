@@ -15,6 +15,7 @@ import (
 type merger struct {
 	evidence
 	restoreUndecided bool
+	keepDefaults     bool
 	paths            map[verdict][]string
 	mended           mending
 }
@@ -78,7 +79,7 @@ func (m *merger) fields(path fieldpath.Path, before, live map[string]any, s shap
 		inner, _ := s.field(name)
 		if old, known := before[name]; known {
 			merged[name] = m.value(at, old, now, inner)
-		} else if !m.unasked(at, inner.defaultsTo(now)) {
+		} else if m.keepDefaults || !m.unasked(at, inner.defaultsTo(now)) {
 			merged[name] = now
 		}
 	}

@@ -35,6 +35,8 @@ const (
 	Everything Scope = iota
 	// DeletedOnly writes no value to an object that has survived.
 	DeletedOnly
+	// ValuesOnly suits CRDs that still have the fields of both releases. It removes no defaults and re-creates nothing.
+	ValuesOnly
 )
 
 // Options steer Restore.
@@ -135,7 +137,7 @@ func (r *restorer) run(ctx context.Context) error {
 		defer meter.Add(1)
 		return r.restoreInPlace(ctx, kind, body)
 	})
-	if err != nil {
+	if err != nil || r.options.Scope == ValuesOnly {
 		return err
 	}
 	return r.recreate(ctx)

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -52,4 +53,28 @@ func TestRecreatingLeavesSurvivorsAlone(t *testing.T) {
 
 	assert.Equal(t, survivor, w.get("survivor"))
 	assert.Equal(t, content(deleted), content(w.get("deleted")))
+}
+
+func TestValuesGoBackWhileTheCRDServesBothReleases(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.defineOld()
+	pruned := w.create(w.widget("pruned", "spec: {size: 1, legacy: a}"))
+	w.create(w.widget("defaulted", "spec: {size: 1}"))
+	w.create(w.widget("deleted", "spec: {size: 1}"))
+	receipt := w.take()
+	target := w.defineNew()
+	w.write("pruned", migrates)
+	w.delete(w.widgets(), "deleted", metav1.DeletePropagationBackground)
+	both := strings.NewReplacer("LEGACY", "legacy: {type: string},", "DEFAULT", ", default: fast")
+	w.define(both.Replace(specSchema), both.Replace(statusSchema))
+
+	early := w.restore(receipt, Options{Scope: ValuesOnly, Target: target, Recreate: true})
+
+	assert.Equal(t, Report{Restored: 1, Untouched: 1, Findings: early.Findings}, early)
+	assert.Equal(t, "a", mapAt(w.get("pruned").Object, "spec")["legacy"])
+
+	w.defineOld()
+	assert.Equal(t, 1, w.restore(receipt, Options{Target: target, Recreate: true}).Recreated)
+	assert.Equal(t, content(pruned), content(w.get("pruned")))
 }

@@ -13,6 +13,7 @@ import (
 
 	"belay/internal/change"
 	"belay/internal/crd"
+	"belay/internal/finding"
 	"belay/internal/kube"
 	"belay/internal/record"
 	"belay/internal/release"
@@ -121,8 +122,17 @@ func RestoreValues(ctx context.Context, s *stage.Session, store snapshot.Store, 
 		options.Skip = append(options.Skip, kube.RefOf(object))
 	}
 	report, err := snapshot.Restore(ctx, s.Cluster, store, backup, options)
+	if options.Scope == snapshot.ValuesOnly {
+		// What is left to do is for the full pass to report.
+		report.Findings = slices.DeleteFunc(report.Findings, func(f finding.Finding) bool { return f.Kind() != finding.ValuesRestored })
+	}
 	s.Note(report.Findings...)
 	report.Findings = nil
+	if earlier := s.Result.Restored; earlier != nil && s.Record.Step(settings.Rollback.Name) == nil {
+		// The full pass finds nothing to do for the objects that the first one mended.
+		mended := min(max(earlier.Restored-report.Restored, 0), report.Untouched)
+		report.Restored, report.Untouched = report.Restored+mended, report.Untouched-mended
+	}
 	s.Result.Restored = &report
 	return err
 }

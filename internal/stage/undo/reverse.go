@@ -42,11 +42,22 @@ func reverse(ctx context.Context, original *stage.Session, run string) error {
 	promoted := original.Record
 	defer func() { original.Record = s.Record }()
 
+	restore := func(ctx context.Context, scope snapshot.Scope) error {
+		return rollback.RestoreValues(ctx, &s, store, *promoted.Backup, undone, snapshot.Options{Scope: scope, Ended: promoted.Ended})
+	}
 	acts := []stage.Act{
 		func(ctx context.Context, s *stage.Session) error {
 			return planBack(ctx, s, undone, store, *promoted.Backup)
 		},
-		backup.Act, migrate.Act, apply.Act, smoke.Act, promote.Act,
+		backup.Act, migrate.Act, apply.Act,
+		func(ctx context.Context, s *stage.Session) error {
+			// The old operator may need its values to pass. Some fit only once the CRDs are the old ones again.
+			if err := restore(ctx, snapshot.ValuesOnly); err != nil {
+				slog.Warn("Not all values are back yet, so Belay tries again after promote: " + err.Error())
+			}
+			return smoke.Act(ctx, s)
+		},
+		promote.Act,
 	}
 	for i, definition := range settings.Upgrade()[1:] {
 		if err := s.Advance(ctx, definition, acts[i]); err != nil {
@@ -60,7 +71,7 @@ func reverse(ctx context.Context, original *stage.Session, run string) error {
 			return errors.Join(err, rollback.Perform(ctx, &s))
 		}
 	}
-	if err := rollback.RestoreValues(ctx, &s, store, *promoted.Backup, undone, snapshot.Options{Ended: promoted.Ended}); err != nil {
+	if err := restore(ctx, snapshot.Everything); err != nil {
 		return err
 	}
 	evidence := fmt.Sprintf("run %s has undone run %s: %s is back at version %s", run, promoted.Run, promoted.Release, promoted.Installed.Version)
