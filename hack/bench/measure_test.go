@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +25,7 @@ var (
 	runs    = flag.Int("runs", 3, "how often each side of a row runs")
 	objects = flag.Int("objects", 5000, "the number of objects in the Objects rows")
 	most    = flag.Int("most", 100000, "the number of objects in the Scale rows, which is compared with a tenth of it")
-	calm    = flag.Duration("calm", 30*time.Second, "the longest wait for an idle machine before each timing")
+	calm    = flag.Duration("calm", 3*time.Minute, "the longest wait for an idle machine before each timing")
 )
 
 // timing is one timing. The peak is zero where no process was measured.
@@ -144,11 +145,19 @@ func awaitCalm(b *testing.B) bool {
 	for deadline := time.Now().Add(*calm); time.Now().Before(deadline); {
 		idleBefore, allBefore := processorTicks(b)
 		time.Sleep(look)
-		if idle, all := processorTicks(b); 4*(idle-idleBefore) >= 3*(all-allBefore) {
+		if idle, all := processorTicks(b); 4*(idle-idleBefore) >= 3*(all-allBefore) && loadAverage(b) < float64(runtime.NumCPU()+1) {
 			return true
 		}
 	}
 	return false
+}
+
+func loadAverage(b *testing.B) (load float64) {
+	text, err := os.ReadFile("/proc/loadavg")
+	require.NoError(b, err)
+	_, err = fmt.Sscan(string(text), &load)
+	require.NoError(b, err)
+	return load
 }
 
 func processorTicks(b *testing.B) (idle, all int64) {

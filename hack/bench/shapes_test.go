@@ -46,7 +46,7 @@ func BenchmarkShapes(b *testing.B) {
 	})
 }
 
-// largeCRDs upgrades from one release to the next of the Prometheus operator's CRDs, of up to 800 KB each.
+// largeCRDs upgrades the Prometheus operator's CRDs, of up to 800 KB each.
 func largeCRDs(b *testing.B) {
 	releases, err := filepath.Glob(filepath.Join(os.Getenv("BELAY_CORPUS"), "prometheus-operator*"))
 	require.NoError(b, err)
