@@ -153,7 +153,7 @@ func (c *cluster) next(ctx context.Context, previous *Attempt) (*Attempt, error)
 		return nil, nil
 	}
 	if c.environment.previous != nil {
-		a.Proof = new(proofOf(ahead.histories, a.Version))
+		a.Proof = new(proofOf(ahead.histories, a.From, a.Version))
 		a.Digest, c.held = a.Proof.Digest, a.Proof.Disproof
 	}
 	// After a detour, the version that failed is due again.

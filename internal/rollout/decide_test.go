@@ -25,6 +25,7 @@ import (
 func promoted(version string, changes ...func(*record.Record)) *record.Record {
 	r := &record.Record{Run: "run-" + version, Verdict: finding.Routine}
 	r.FirstWrite, r.Target.Version, r.Target.Digest = r.Started.AddDate(1, 0, 0), version, "sha256:"+version
+	r.Installed.Version = "1.0.0"
 	r.Reach(record.ServiceVerified, []string{"the canary turned ready"})
 	r.Pass(settings.Promote.Name)
 	for _, change := range changes {
@@ -134,18 +135,46 @@ func TestOnlyFullEvidenceAndARoutinePlanPassTheGate(t *testing.T) {
 			finding.Routine, "other bytes",
 		},
 	} {
-		proof := proofOf(row.histories, "1.1.0")
+		proof := proofOf(row.histories, "1.0.0", "1.1.0")
 		reasons := objections(&Attempt{Proof: &proof, Verdict: row.verdict}, false)
 		assert.Empty(t, proof.Disproof, name)
 		assert.Equal(t, row.objection == "", len(reasons) == 0, name)
 		assert.Contains(t, strings.Join(reasons, "\n"), row.objection, name)
 	}
-	assert.Equal(t, good.Target.Digest, proofOf(staging(good), "v1.1.0").Digest)
+	assert.Equal(t, good.Target.Digest, proofOf(staging(good), "1.0.0", "v1.1.0").Digest)
 	assert.Empty(t, objections(&Attempt{Verdict: finding.Risky}, false), "a risky stage runs in the first environment")
 	assert.NotEmpty(t, objections(&Attempt{Verdict: finding.Routine}, true))
 	for _, r := range []*record.Record{promoted("1.1.0", undone), promoted("1.1.0", unpromoted), promoted("1.1.0", unpromoted, in(record.RolledBack))} {
-		assert.NotEmpty(t, proofOf(staging(r, good), "1.1.0").Disproof, r.State)
+		assert.NotEmpty(t, proofOf(staging(r, good), "1.0.0", "1.1.0").Disproof, r.State)
 	}
+}
+
+func TestEvidenceReachesBackToTheRunThatBroughtTheVersion(t *testing.T) {
+	run := func(from, to string, verdict finding.Verdict) *record.Record {
+		return promoted(to, func(r *record.Record) { r.Run, r.Installed.Version, r.Verdict = from+"-"+to, from, verdict })
+	}
+	hop, riskyHop := run("1.1.0", "1.2.0", finding.Routine), run("1.1.0", "1.2.0", finding.Risky)
+	values, riskyValues := run("1.2.0", "1.2.0", finding.Routine), run("1.2.0", "1.2.0", finding.Risky)
+	for name, row := range map[string]struct {
+		histories   []history
+		from, doubt string
+	}{
+		"all routine":                    {staging(values, hop), "1.1.0", ""},
+		"values after a risky hop":       {staging(values, riskyHop), "1.1.0", "was risky"},
+		"values after risky values":      {staging(values, riskyValues, hop), "1.1.0", "was risky"},
+		"values after a hop by hand":     {staging(values), "1.1.0", "only changes made after it"},
+		"by hand, the second time":       {staging(values, run("1.2.0", "1.1.0", finding.Routine), hop), "1.1.0", "only changes made after it"},
+		"from another minor version":     {staging(hop), "1.0.0", "from 1.1.0, and not from 1.0.0"},
+		"from another patch":             {staging(hop), "1.1.3", ""},
+		"only values, the hop behind it": {staging(values, riskyHop), "1.2.0", ""},
+		"only values, and never a hop":   {staging(values), "1.2.0", ""},
+		"only values, some risky":        {staging(values, riskyValues, hop), "1.2.0", "was risky"},
+	} {
+		doubts := proofOf(row.histories, row.from, "1.2.0").Doubts
+		assert.Equal(t, row.doubt == "", len(doubts) == 0, name)
+		assert.Contains(t, strings.Join(doubts, "\n"), row.doubt, name)
+	}
+	assert.Equal(t, []string{values.Run, hop.Run}, proofOf(staging(values, hop), "1.1.0", "1.2.0").Runs, "reviews are found by these")
 }
 
 func TestWhatATriggerDoesNotTryAgain(t *testing.T) {

@@ -27,10 +27,14 @@ func stands(r *record.Record) bool {
 	return r.Done(settings.Promote.Name) && r.UndoneBy == "" && (r.State == record.ServiceVerified || r.State == record.Converged)
 }
 
-// proofOf has no doubts only if each cluster has verified the same bytes, after a routine plan.
-func proofOf(histories []history, version string) Proof {
+// proofOf has no doubts only if each cluster has verified the same bytes, after routine plans, coming from the same minor version.
+func proofOf(histories []history, from, version string) Proof {
 	var proof Proof
-	doubt := func(format string, args ...any) { proof.Doubts = append(proof.Doubts, fmt.Sprintf(format, args...)) }
+	doubt := func(format string, args ...any) {
+		if text := fmt.Sprintf(format, args...); !slices.Contains(proof.Doubts, text) {
+			proof.Doubts = append(proof.Doubts, text)
+		}
+	}
 	for _, h := range histories {
 		// A change of values that was rolled back says nothing against the version, which it left running.
 		h.runs = slices.DeleteFunc(slices.Clone(h.runs), func(r *record.Record) bool {
@@ -45,18 +49,49 @@ func proofOf(histories []history, version string) Proof {
 			proof.Disproof = setback(h.place, r)
 			continue
 		}
-		proof.Runs, proof.Digest = append(proof.Runs, r.Run), cmp.Or(proof.Digest, r.Target.Digest)
+		proof.Digest = cmp.Or(proof.Digest, r.Target.Digest)
 		if r.Target.Digest != proof.Digest {
 			doubt("%s ran other bytes under the name %s", h.place, version)
 		}
-		if r.State != record.ServiceVerified {
-			doubt("in %s it converged, and no check of the profile's proved that it works", h.place)
+		runs, arrival := h.since(r)
+		switch {
+		case source.Same(from, version):
+			// The hop itself lies behind this cluster, so only what has changed since is in question.
+			if arrival != nil && arrival != r {
+				runs = runs[:len(runs)-1]
+			}
+		case arrival == nil:
+			doubt("no run in %s has verified the upgrade to %s, only changes made after it", h.place, version)
+		case minorOf(arrival.Installed.Version) != minorOf(from):
+			doubt("%s came to it from %s, and not from %s", h.place, arrival.Installed.Version, from)
 		}
-		if r.Verdict != finding.Routine {
-			doubt("its plan in %s was %s", h.place, r.Verdict)
+		for _, each := range runs {
+			proof.Runs = append(proof.Runs, each.Run)
+			if each.State != record.ServiceVerified {
+				doubt("in %s it converged, and no check of the profile's proved that it works", h.place)
+			}
+			if each.Verdict != finding.Routine {
+				doubt("its plan in %s was %s", h.place, each.Verdict)
+			}
 		}
 	}
 	return proof
+}
+
+// since returns the standing runs from the newest back to the arrival: the one that brought its version, or nil if none did.
+func (h history) since(newest *record.Record) (runs []*record.Record, arrival *record.Record) {
+	for _, r := range h.runs[slices.Index(h.runs, newest):] {
+		if !stands(r) {
+			continue
+		}
+		if !source.Same(r.Target.Version, newest.Target.Version) {
+			break
+		}
+		if runs = append(runs, r); !source.Same(r.Installed.Version, r.Target.Version) {
+			return runs, r
+		}
+	}
+	return runs, nil
 }
 
 func setback(place string, r *record.Record) string {

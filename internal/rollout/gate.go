@@ -148,7 +148,7 @@ func (c *cluster) confirmProof(ctx context.Context, a *Attempt) error {
 	if err != nil {
 		return err
 	}
-	now := proofOf(histories, a.Version)
+	now := proofOf(histories, a.From, a.Version)
 	changes := slices.DeleteFunc(now.Doubts, func(doubt string) bool { return slices.Contains(a.Proof.Doubts, doubt) })
 	if now.Disproof != "" {
 		changes = append(changes, now.Disproof)
