@@ -149,7 +149,7 @@ func TestARoutinePlanThatIsNotTheApprovedOneIsBlocked(t *testing.T) {
 	w.staging.install("app", light("app", "1.0.0"))
 	w.Push(light("app", "1.1.0"))
 	app := w.describe("app", "values: {place: elsewhere}")
-	env := harness.Env{"BELAY_RUN": w.NewRun(), "BELAY_OPERATOR": app, "BELAY_HOME_NAMESPACE": w.home, "BELAY_APPROVED_PLAN": "0123456789abcdef"}
+	env := harness.Env{"BELAY_RUN": w.NewRun(), "BELAY_OPERATOR": app, "BELAY_RELEASE": "app", "BELAY_HOME_NAMESPACE": w.home, "BELAY_APPROVED_PLAN": "0123456789abcdef"}
 	require.Zero(t, w.Step("detect", env).Exit)
 	planned := w.Step("plan", env)
 	assert.Equal(t, "blocked", planned.State)

@@ -10,7 +10,7 @@ const (
 	NoDeployedRevision Kind = "no-deployed-revision"
 	// UnsettledRun blocks when an earlier run is unfinished and cannot be rolled back. Accept it to go on from the cluster as it is.
 	UnsettledRun Kind = "unsettled-run"
-	// PlanNotApproved blocks a risky plan that is not the one that was approved.
+	// PlanNotApproved blocks a plan that is not the one that was approved.
 	PlanNotApproved Kind = "plan-not-approved"
 	// RecordRefused blocks when the new revision cannot be stored, most often because it passes a Secret's 1 MiB.
 	RecordRefused Kind = "record-refused"

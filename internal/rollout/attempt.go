@@ -74,6 +74,9 @@ type Approval struct {
 	Given   time.Time `json:"given,omitzero"`
 }
 
+// gated reports whether the attempt rests on evidence or on an approval, which hold for one plan only.
+func (a *Attempt) gated() bool { return a.Proof != nil || a.Approval != nil }
+
 func (a *Attempt) succeeded() bool {
 	return slices.Contains([]record.State{record.ServiceVerified, record.Converged, record.UpToDate}, a.State)
 }

@@ -177,6 +177,23 @@ func TestEvidenceReachesBackToTheRunThatBroughtTheVersion(t *testing.T) {
 	assert.Equal(t, []string{values.Run, hop.Run}, proofOf(staging(values, hop), "1.1.0", "1.2.0").Runs, "reviews are found by these")
 }
 
+func TestAnEditionChangesWithWhatAProfileSays(t *testing.T) {
+	edition := func(text string) string {
+		p, err := profile.Parse([]byte(text))
+		require.NoError(t, err)
+		return editionOf(p)
+	}
+	assert.Equal(t, edition("values: {a: 1, b: 2}"), edition("# A comment.\nvalues: {b: 2, a: 1}"))
+	seen := map[string]bool{}
+	for _, text := range []string{
+		"values: {a: 1}", "values: {a: 2}", "accept: [edit-overwritten]", "environments: [{name: a, soak: 1m}]", "environments: [{name: a, soak: 2m}]",
+		"environments: [{name: a, windows: [{from: '01:00'}]}]", "environments: [{name: a, windows: [{from: '02:00'}]}]",
+	} {
+		assert.False(t, seen[edition(text)], text)
+		seen[edition(text)] = true
+	}
+}
+
 func TestWhatATriggerDoesNotTryAgain(t *testing.T) {
 	failed := staging(promoted("1.1.0", unpromoted, in(record.RolledBack)))
 	journal := func(attempts ...*Attempt) *Journal { return &Journal{Run: "earlier", Attempts: attempts} }

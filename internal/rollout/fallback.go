@@ -151,11 +151,12 @@ func (c *cluster) upgradeDependency(ctx context.Context, failed *Attempt, need p
 	if err := c.note(ctx, failed, "upgrading the dependency "+need.Operator, func() {}); err != nil {
 		return "", err
 	}
-	p.Skip = append(p.Skip, beyond...)
 	own := *c.rollout
 	// No person has asked for this operator, so a version of it that has failed stays held.
 	own.settings.Version, own.settings.Accept, own.settings.Profile, own.settings.Until, own.settings.Trigger = "", nil, "", first.Name, settings.ByEvent
 	dependency := own.newOperator(need.Operator, p, nil)
+	// This comes after the edition is taken, since it is no edit of the profile.
+	p.Skip = append(p.Skip, beyond...)
 	dependency.carry(ctx)
 	c.helped = append(c.helped, dependency)
 	if outcome := dependency.outcome(); dependency.err != nil || !dependency.journal.upgraded() {

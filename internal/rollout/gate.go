@@ -139,6 +139,22 @@ func (c *cluster) admit(ctx, going context.Context, a *Attempt) (bool, error) {
 	}
 }
 
+// confirmProfile ends a gated attempt if the profile has been edited since the rollout began, for the stage would read the new one.
+func (c *cluster) confirmProfile(ctx context.Context, a *Attempt) error {
+	if !a.gated() {
+		return nil
+	}
+	operator := c.name
+	if c.settings.Profile != "" {
+		operator = ""
+	}
+	p, err := c.home.Profile(ctx, operator, c.settings.Profile)
+	if err != nil || editionOf(p) == c.journal.Edition {
+		return err
+	}
+	return c.end(ctx, a, record.Blocked, "the profile has changed since this rollout began. A new rollout takes it through every environment")
+}
+
 // confirmProof ends an attempt whose evidence has weakened during its waits, as when the version was undone in the previous environment.
 func (c *cluster) confirmProof(ctx context.Context, a *Attempt) error {
 	if a.Proof == nil {

@@ -39,6 +39,8 @@ type Journal struct {
 	Started  time.Time  `json:"started"`
 	Attempts []*Attempt `json:"attempts"`
 	Audit    []Entry    `json:"audit"`
+	// Edition stands for the profile with which the rollout began.
+	Edition string `json:"edition"`
 }
 
 // Entry is a line of the audit trail.
@@ -86,12 +88,12 @@ type journal struct {
 	lock    sync.Mutex
 }
 
-func openJournal(ctx context.Context, h home.Home, operator string, s settings.Sequence) (*journal, error) {
+func openJournal(ctx context.Context, h home.Home, operator, edition string, s settings.Sequence) (*journal, error) {
 	all, err := Journals(ctx, h, operator)
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{home: h, Journal: &Journal{Format: journalFormat, Run: s.Run, Operator: operator, Trigger: s.Trigger, Started: time.Now()}}
+	j := &journal{home: h, Journal: &Journal{Format: journalFormat, Run: s.Run, Operator: operator, Trigger: s.Trigger, Started: time.Now(), Edition: edition}}
 	for _, each := range all {
 		if each.Run == s.Run {
 			slog.Info(fmt.Sprintf("%s: going on with rollout %s", operator, s.Run))

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,8 @@ type operator struct {
 	profile *profile.Profile
 	origin  source.Source
 	journal *journal
+	// edition stands for the profile as it was read.
+	edition string
 
 	needs []*operator
 	// passed has a channel for each environment, which closes when the operator is through it. done closes at its end.
@@ -55,11 +58,18 @@ type standstill struct {
 func (r *rollout) newOperator(name string, p *profile.Profile, unreadable error) *operator {
 	o := &operator{rollout: r, name: name, profile: p, err: unreadable, passed: map[string]chan struct{}{}, done: make(chan struct{})}
 	if p != nil {
+		o.edition = editionOf(p)
 		for _, e := range p.Route() {
 			o.passed[e.Name] = make(chan struct{})
 		}
 	}
 	return o
+}
+
+func editionOf(p *profile.Profile) string {
+	// A profile came from YAML, so it encodes.
+	text, _ := json.Marshal(p)
+	return key(string(text))
 }
 
 func (o *operator) carry(ctx context.Context) {
@@ -111,7 +121,7 @@ func (o *operator) holding(ctx context.Context, held *lease.Lease, work func(con
 	fenced := o.home
 	fenced.Client = o.home.Client.Unfenced()
 	fenced.Client.Fence = held.Fence
-	if o.journal, err = openJournal(ctx, fenced, o.name, o.settings); err != nil {
+	if o.journal, err = openJournal(ctx, fenced, o.name, o.edition, o.settings); err != nil {
 		return err
 	}
 	defer o.journal.prune(ctx)

@@ -93,11 +93,11 @@ func (c *cluster) judge(ctx, _ context.Context, a *Attempt) error {
 	return c.end(ctx, a, record.Blocked, fmt.Sprintf("run %s found %s", a.Plan, strings.Join(blocks, ", ")))
 }
 
-// upgrade runs the stage, which plans again and refuses other bytes, or risks that have not passed the gate.
+// upgrade runs the stage, which plans again and refuses any plan but the one that has passed the gate.
 func (c *cluster) upgrade(ctx, going context.Context, a *Attempt) error {
 	child := c.child(a, launch.UpgradePipeline, "upgrade")
 	child.Params["soak"] = firstSet(c.settings.Soak, c.environment.Soak)
-	if a.Proof != nil || a.Approval != nil {
+	if a.gated() {
 		child.Params["approved-plan"] = a.Fingerprint
 	}
 	// A stage that an earlier pod began is seen to its end, whatever the time is by now.
@@ -110,6 +110,9 @@ func (c *cluster) upgrade(ctx, going context.Context, a *Attempt) error {
 	}
 	defer c.slots.Release(1)
 	if a.Stage == "" {
+		if err := c.confirmProfile(ctx, a); err != nil || a.State != "" {
+			return err
+		}
 		if err := c.confirmProof(ctx, a); err != nil || a.State != "" {
 			return err
 		}

@@ -22,7 +22,7 @@ type Stage struct {
 	PlainHTTP bool   `env:"BELAY_PLAIN_HTTP" steps:"detect,plan" help:"Allow a registry without TLS."`
 
 	Accept       []string `env:"BELAY_ACCEPT" steps:"detect,plan,crd-migrate,smoke-test,rollback" help:"The IDs of the findings that you accept, comma-separated."`
-	ApprovedPlan string   `env:"BELAY_APPROVED_PLAN" steps:"plan" help:"Refuse to go on unless the plan has this fingerprint, or is routine."`
+	ApprovedPlan string   `env:"BELAY_APPROVED_PLAN" steps:"plan" help:"Refuse to go on unless the plan has this fingerprint."`
 	PlanOnly     bool     `env:"BELAY_PLAN_ONLY" steps:"detect,plan" help:"Only plan: wait for no other run, settle none, and end after plan."`
 	ReadOnly     bool     `env:"BELAY_READ_ONLY" steps:"detect,plan" help:"Plan without write rights: skip the server-side dry runs and list them. Implies plan-only."`
 

@@ -146,7 +146,7 @@ spec:
       description: A Secret whose values.yaml key lies over the profile's values.
     - name: approved-plan
       value: ""
-      description: Refuse to go on unless the plan has this fingerprint, or is routine.
+      description: Refuse to go on unless the plan has this fingerprint.
     - name: concurrency
       value: "32"
       description: The most requests in flight at once.

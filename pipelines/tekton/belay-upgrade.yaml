@@ -118,7 +118,7 @@ spec:
     default: ""
   - name: approved-plan
     type: string
-    description: Refuse to go on unless the plan has this fingerprint, or is routine.
+    description: Refuse to go on unless the plan has this fingerprint.
     default: ""
   - name: concurrency
     type: string

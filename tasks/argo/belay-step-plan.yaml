@@ -37,7 +37,7 @@ spec:
         description: The IDs of the findings that you accept, comma-separated.
       - name: approved-plan
         value: ""
-        description: Refuse to go on unless the plan has this fingerprint, or is routine.
+        description: Refuse to go on unless the plan has this fingerprint.
       - name: plan-only
         value: "false"
         enum:
@@ -179,7 +179,7 @@ spec:
       description: The IDs of the findings that you accept, comma-separated.
     - name: approved-plan
       value: ""
-      description: Refuse to go on unless the plan has this fingerprint, or is routine.
+      description: Refuse to go on unless the plan has this fingerprint.
     - name: plan-only
       value: "false"
       enum:

@@ -57,9 +57,9 @@ func (d *Draft) Finish(ctx context.Context) error {
 	s.Note(d.findings...)
 	d.Plan.Replace = replacements(d.Plan, r.Findings)
 	r.Fingerprint = fingerprint(r, d.Plan)
-	if approved := s.Settings.ApprovedPlan; approved != "" && approved != r.Fingerprint && finding.Judge(r.Findings) == finding.Risky {
+	if approved := s.Settings.ApprovedPlan; approved != "" && approved != r.Fingerprint && finding.Judge(r.Findings) != finding.Blocked {
 		s.Note(finding.Block(finding.PlanNotApproved, r.Fingerprint, r.Release.String(),
-			fmt.Sprintf("The plan is risky, and its fingerprint %s is not the approved %s: the cluster or the target has changed since.", r.Fingerprint, approved),
+			fmt.Sprintf("The plan's fingerprint %s is not the approved %s: the cluster, the values or the target have changed since.", r.Fingerprint, approved),
 			"Review this plan and approve it."))
 	}
 	r.Verdict = finding.Judge(r.Findings)
