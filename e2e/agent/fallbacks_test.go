@@ -112,7 +112,9 @@ func TestByDefaultAFallbackIsOnlyProposedAsAPullRequest(t *testing.T) {
 	pulls := gjson.Parse(gitea.Call(t, http.MethodGet, repository+"/pulls?state=open", "")).Array()
 	require.Len(t, pulls, 1)
 	assert.Contains(t, pulls[0].Get("title").String(), "move the value of logLevel to logging.verbosity")
-	assert.Equal(t, first[0].Get("replan.note").String(), gitea.Call(t, http.MethodGet, repository+"/raw/widget.md?ref="+pulls[0].Get("head.ref").String(), ""))
+	committed := gitea.Call(t, http.MethodGet, repository+"/raw/widget.md?ref="+pulls[0].Get("head.ref").String(), "")
+	assert.Contains(t, committed, "verbosity: <the value of logLevel>")
+	assert.Contains(t, committed, "logs stay in the cluster")
 }
 
 // failing is a version whose hook fails, which needs no operator to be rolled back.

@@ -174,3 +174,14 @@ func TestTheNoteShowsUntrustedTextAsItIsAndNoValue(t *testing.T) {
 	assert.Contains(t, note, "Nothing was changed.")
 	assert.NotContains(t, note, "8080")
 }
+
+func TestNoLogLineIsInTheNoteThatLeavesTheCluster(t *testing.T) {
+	c := crashed(t, "", "fatal: hunter2 has not been migrated")
+	c.Record.Steps[0].Error += ": hunter2"
+	d := diagnose.Run(c)
+	d.Fallbacks[0].Why = "It says hunter2."
+	public := advice.PublicNote(c, d.Fallbacks, nil)
+	assert.NotContains(t, public, "hunter2")
+	assert.Contains(t, public, `stops: ["1.1.1"]`)
+	assert.Contains(t, advice.Advice{Fallbacks: d.Fallbacks}.Note(c, nil), "    fatal: hunter2 has not been migrated")
+}

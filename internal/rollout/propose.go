@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"belay/internal/gitops"
@@ -77,8 +78,10 @@ func describe(a *Attempt, place string, histories []history) string {
 		body += section("Look closely", a.Proof.Doubts)
 	}
 	for _, h := range histories {
-		if r := h.latest(a.Version); r != nil {
-			body += section("Evidence from "+h.place, ladder(r))
+		for _, r := range h.runs {
+			if slices.Contains(a.Proof.Runs, r.Run) {
+				body += section("Evidence from "+h.place, ladder(r))
+			}
 		}
 	}
 	if a.Verdict == "" {
@@ -91,10 +94,13 @@ func describe(a *Attempt, place string, histories []history) string {
 	return body + section("Plan", lines)
 }
 
+// ladder leaves out failures on the way, whose words may quote a log.
 func ladder(r *record.Record) []string {
 	lines := []string{"Run " + r.Run}
 	for _, rung := range r.Ladder {
-		lines = append(lines, fmt.Sprintf("%s %s: %s", stamp(rung.Time.UTC()), rung.State, strings.Join(rung.Evidence, "; ")))
+		if slices.Contains([]record.State{record.Accepted, record.Applied, record.Converged, record.ServiceVerified}, rung.State) {
+			lines = append(lines, fmt.Sprintf("%s %s: %s", stamp(rung.Time.UTC()), rung.State, strings.Join(rung.Evidence, "; ")))
+		}
 	}
 	return lines
 }

@@ -145,7 +145,7 @@ func (c *cluster) hold(ctx context.Context, a *Attempt, facts *evidence.Case) er
 	note := c.home.Secrets.Text(given.Note(facts, tried))
 	slog.Info(note)
 	text := "holding, with a hand-over note"
-	proposal, err := c.proposeFallback(ctx, a, note)
+	proposal, err := c.proposeFallback(ctx, a, c.home.Secrets.Text(advice.PublicNote(facts, a.Replan.Fallbacks, tried)))
 	if err != nil {
 		text += ". Its pull request was not opened: " + err.Error()
 	} else if proposal != nil {

@@ -49,8 +49,23 @@ func (a Advice) Note(c *evidence.Case, tried []string) string {
 		}
 		fmt.Fprintf(&note, "\n### %d. %s, from %s\n\n%s", i+1, f.Kind, author, indented(lines...))
 	}
-	section("Model", a.Model)
+	if a.Model != "" {
+		section("Model", a.Model)
+	}
 	return note.String()
+}
+
+// PublicNote is the note as it may leave the cluster. Logs can hold secrets that Belay does not know,
+// so it has none of their lines, and none of the texts that may repeat one: errors, causes, reasons and quotations.
+func PublicNote(c *evidence.Case, fallbacks []fallback.Fallback, tried []string) string {
+	quiet, r := *c, *c.Record
+	quiet.Record, r.Logs, r.Steps = &r, nil, nil
+	a := Advice{Cause: "The cause and the pods' logs stay in the cluster: see the rollout's log or journal."}
+	for _, f := range fallbacks {
+		f.Why, f.Quote = "", ""
+		a.Fallbacks = append(a.Fallbacks, f)
+	}
+	return a.Note(&quiet, tried)
 }
 
 // Causes returns the rules' word on the cause, and the model's.
