@@ -100,6 +100,9 @@ func (c *cluster) upgrade(ctx, going context.Context, a *Attempt) error {
 	if a.gated() {
 		child.Params["approved-plan"] = a.Fingerprint
 	}
+	if err := c.forgetUnborn(ctx, a, child); err != nil {
+		return err
+	}
 	// A stage that an earlier pod began is seen to its end, whatever the time is by now.
 	if a.Stage == "" {
 		if admitted, err := c.admit(ctx, going, a); !admitted {
@@ -131,6 +134,30 @@ func (c *cluster) upgrade(ctx, going context.Context, a *Attempt) error {
 	return c.end(ctx, a, state, reason)
 }
 
+// forgetUnborn takes back a stage that an earlier pod noted and never started, so that it meets the window and the evidence of today.
+func (c *cluster) forgetUnborn(ctx context.Context, a *Attempt, child launch.Child) error {
+	if a.Stage == "" {
+		return nil
+	}
+	exists, err := c.launcher.Exists(ctx, child)
+	if err == nil && !exists {
+		var r *record.Record
+		r, err = c.session.Records.Find(ctx, child.Name, c.release)
+		exists = r != nil
+	}
+	if err != nil {
+		return lostTrack(child, err)
+	}
+	if exists {
+		return nil
+	}
+	return c.note(ctx, a, "run "+child.Name+" never began", func() { a.Stage = "" })
+}
+
+func lostTrack(child launch.Child, err error) error {
+	return launch.Unknown(fmt.Sprintf("what became of run %s is not known: %v", child.Name, err))
+}
+
 func (c *cluster) takeSlot(ctx context.Context) error {
 	if c.slots.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
@@ -148,7 +175,7 @@ func (c *cluster) runChild(ctx context.Context, child launch.Child) (*record.Rec
 		}
 	}
 	if child.Pipeline == launch.UpgradePipeline {
-		err = launch.Unknown(fmt.Sprintf("what became of run %s is not known: %v", child.Name, err))
+		err = lostTrack(child, err)
 	}
 	return nil, ending, err
 }

@@ -131,6 +131,11 @@ func (e *engine) Run(ctx context.Context, child Child) (Ending, error) {
 	return ending, e.home.Client.Settle(ctx, func(ctx context.Context) error { return e.patch(ctx, child.Name, adoption) })
 }
 
+func (e *engine) Exists(ctx context.Context, child Child) (bool, error) {
+	live, err := e.runs.Find(ctx, child.Name)
+	return live != nil, err
+}
+
 // complete creates a run unless it exists, and returns it once it has ended, or nil if it was deleted.
 func (e *engine) complete(ctx context.Context, wanted *run) (ended *run, err error) {
 	label(wanted, map[string]string{RolloutLabel: e.key})

@@ -53,6 +53,8 @@ type Launcher interface {
 	Supervise(ctx context.Context, work func(context.Context) error) error
 	// Run starts a child unless it exists, and waits until it has ended, its rollback included.
 	Run(ctx context.Context, child Child) (Ending, error)
+	// Exists reports whether the engine has a child.
+	Exists(ctx context.Context, child Child) (bool, error)
 	// Ask puts a question unless it is open already, and waits for the answer.
 	Ask(ctx context.Context, question Question) (approved bool, err error)
 	// Withdraw closes a question.

@@ -31,6 +31,9 @@ func openLocal(h home.Home, key string) (Launcher, error) {
 // Deadline is never.
 func (local) Deadline() time.Time { return time.Time{} }
 
+// Exists is false, since processes leave only their record.
+func (local) Exists(context.Context, Child) (bool, error) { return false, nil }
+
 // Supervise takes any signal for a cancellation, since nothing would start the rollout again.
 func (l local) Supervise(ctx context.Context, work func(context.Context) error) error {
 	if err := work(ctx); ctx.Err() == nil {
