@@ -14,6 +14,7 @@ import (
 	"belay/internal/profile"
 	"belay/internal/record"
 	"belay/internal/rollout/launch"
+	"belay/internal/source"
 )
 
 const (
@@ -170,6 +171,16 @@ func (c *cluster) confirmProof(ctx context.Context, a *Attempt) error {
 		changes = append(changes, now.Disproof)
 	} else if now.Digest != "" && now.Digest != a.Digest {
 		changes = append(changes, "other bytes have been promoted there")
+	}
+	// The records know nothing of a rollback by hand.
+	for _, before := range c.environment.previous.clusters() {
+		found, err := before.look(ctx, before.session.Profile.Version)
+		if err != nil {
+			return before.named(err)
+		}
+		if source.Newer(a.Version, found.Installed.Version) {
+			changes = append(changes, fmt.Sprintf("%s is back at %s", before.place(), found.Installed.Version))
+		}
 	}
 	if len(changes) == 0 {
 		return nil

@@ -39,6 +39,9 @@ func (c *cluster) observeGit(ctx context.Context) (due bool, err error) {
 
 // propose hands the attempt over as a pull request. Merging it is the approval, and its failure rolls nothing back.
 func (c *cluster) propose(ctx, _ context.Context, a *Attempt) error {
+	if err := c.confirmProof(ctx, a); err != nil || a.State != "" {
+		return err
+	}
 	login, err := c.login(ctx)
 	if err != nil {
 		return err
