@@ -77,6 +77,9 @@ type Approval struct {
 // gated reports whether the attempt rests on evidence or on an approval, which hold for one plan only.
 func (a *Attempt) gated() bool { return a.Proof != nil || a.Approval != nil }
 
+// decisive reports whether the attempt was staged or refused.
+func (a *Attempt) decisive() bool { return a.Stage != "" || a.State == Refused }
+
 func (a *Attempt) succeeded() bool {
 	return slices.Contains([]record.State{record.ServiceVerified, record.Converged, record.UpToDate}, a.State)
 }

@@ -134,7 +134,7 @@ func pastOf(environment string, histories []history, journals []*Journal) past {
 				continue
 			}
 			p.goals = append(p.goals, a.Goal)
-			if key := [2]string{a.Cluster, a.Version}; !decided[key] && (a.State == Refused || a.Stage != "") {
+			if key := [2]string{a.Cluster, a.Version}; !decided[key] && a.decisive() {
 				if decided[key] = true; a.State == Refused {
 					p.setbacks[a.Version] = fmt.Sprintf("%s was not approved in rollout %s", a.Version, j.Run)
 				}

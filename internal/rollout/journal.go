@@ -176,13 +176,25 @@ func (j *journal) save(ctx context.Context) error {
 
 // prune removes the oldest journals. A failure only leaves them for the next rollout.
 func (j *journal) prune(ctx context.Context) {
-	for _, old := range j.earlier[min(keptJournals, len(j.earlier)):] {
+	for _, old := range surplus(j.earlier) {
 		err := j.home.Client.Settle(ctx, func(ctx context.Context) error { return j.secrets().Delete(ctx, old.name(), metav1.DeleteOptions{}) })
 		if err != nil {
 			slog.Warn("Old journals were not removed: " + err.Error())
 			return
 		}
 	}
+}
+
+// surplus counts apart the journals that have a stage or a refusal, so that a schedule's plans never push out what later rollouts go by.
+func surplus(newestFirst []*Journal) (old []*Journal) {
+	seen := map[bool]int{}
+	for _, j := range newestFirst {
+		decisive := slices.ContainsFunc(j.Attempts, (*Attempt).decisive)
+		if seen[decisive]++; seen[decisive] > keptJournals {
+			old = append(old, j)
+		}
+	}
+	return old
 }
 
 func (j *journal) secrets() kube.API[corev1.Secret] {
