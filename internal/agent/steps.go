@@ -39,6 +39,7 @@ func Review(ctx context.Context, values settings.Consultation, result *Result) e
 		v.observe("line %d of the notes of %s is a %s; %s: %s", change.Line, change.Version, change.Class, outcome.Reason, change.Text)
 	}
 	v.advice.Findings = report.Findings
+	v.advice.MarkRead(v.facts.Notes)
 	if consultation := v.consultation(ctx); consultation != nil {
 		consultation.Review(ctx, &v.advice)
 	}

@@ -33,7 +33,11 @@ func (c *cluster) review(ctx, going context.Context, a *Attempt) error {
 	if err != nil || r == nil {
 		return err
 	}
-	if a.Verdict == finding.Routine && !notes.Alarming(evidence.Notes(ctx, c.origin, r)) {
+	published := evidence.Notes(ctx, c.origin, r)
+	if err := c.noteMissing(ctx, a, published); err != nil {
+		return err
+	}
+	if a.Verdict == finding.Routine && !notes.Alarming(published) {
 		return nil
 	}
 	asked, given, err := c.consult(ctx, going, a, settings.Review, r)
@@ -44,6 +48,9 @@ func (c *cluster) review(ctx, going context.Context, a *Attempt) error {
 	if asked.Error != "" {
 		added = []finding.Finding{finding.Warn(finding.ReviewFailed, "", c.release.String(),
 			"The release notes needed a review, and none came back: "+asked.Error, "Read the notes yourself.")}
+	} else if overlooked := given.Overlooked(published); len(overlooked) > 0 {
+		added = append(added, finding.Warn(finding.ReviewFailed, "notes", c.release.String(),
+			clipped("These release notes needed a review, which could not fetch them: "+strings.Join(overlooked, ", ")), "Read the notes yourself."))
 	}
 	for _, f := range added {
 		review.Warnings = append(review.Warnings, f.ID)
@@ -55,6 +62,20 @@ func (c *cluster) review(ctx, going context.Context, a *Attempt) error {
 	}
 	text := fmt.Sprintf("after the review the plan is %s, with the new warnings [%s]. %s%s", verdict, strings.Join(review.Warnings, " "), asked.Model, asked.Error)
 	return c.note(ctx, a, text, func() { a.Review, a.Verdict, a.Findings = review, verdict, findings })
+}
+
+// noteMissing keeps notes that could not be had from passing for harmless ones. They stop nothing.
+func (c *cluster) noteMissing(ctx context.Context, a *Attempt, published []source.Note) error {
+	var missing []string
+	for _, note := range published {
+		if note.Missing != "" {
+			missing = append(missing, note.Missing)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return c.note(ctx, a, "some release notes could not be had: "+strings.Join(missing, "; "), func() {})
 }
 
 // doubtFromReview treats a stage that a review made risky like any risky stage, though its record knows nothing of that.
