@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
+
 	"belay/internal/fault"
 	"belay/internal/profile"
+	"belay/internal/source"
 	"belay/internal/web"
 )
 
@@ -28,14 +31,22 @@ func Version(ctx context.Context, settings profile.GitOps, login Login) (string,
 		if found.blob == "" {
 			return "", fault.BadInput("there is no such file")
 		}
-		held, err := locate(found.content, settings)
-		if err != nil {
-			return "", err
-		}
-		return held.Value, nil
+		return exactVersion(found.content, settings)
 	})
 	if err != nil {
 		return "", fmt.Errorf("reading %s in %s: %w", settings.File, web.Redact(settings.Repository), err)
 	}
 	return strings.TrimPrefix(version, "v"), nil
+}
+
+// exactVersion refuses a range, which does not say what runs. 1.2 is one too, unless it is a tag.
+func exactVersion(content []byte, settings profile.GitOps) (string, error) {
+	held, err := locate(content, settings)
+	if err != nil {
+		return "", err
+	}
+	if _, err := semver.NewVersion(held.Value); source.Exact(held.Value) || err == nil && strings.HasSuffix(held.key, "tag") {
+		return held.Value, nil
+	}
+	return "", fault.BadInput("line %d has %q, which is not one exact version: write the version that runs, such as 1.2.3", held.Line, held.Value)
 }

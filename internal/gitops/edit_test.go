@@ -78,3 +78,19 @@ func TestEditsThatAreRefused(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestOnlyAnExactVersionSaysWhatRuns(t *testing.T) {
+	for line, exact := range map[string]bool{
+		"version: 1.2.3": true, "version: v1.2.3-rc.1": true, "tag: 1.1.1_up2": true, "tag: v1.19": true,
+		"version: 1.2.x": false, "version: '1.2'": false, "version: '>=1.0 <2'": false, "version: ~1.2.3": false, "version: '*'": false, "tag: latest": false,
+	} {
+		key, value, _ := strings.Cut(line, ": ")
+		version, err := exactVersion([]byte(line), profile.GitOps{Key: key})
+		if exact {
+			assert.NoError(t, err, line)
+			assert.Equal(t, value, version)
+		} else {
+			assert.ErrorIs(t, err, fault.ErrBadInput, line)
+		}
+	}
+}
