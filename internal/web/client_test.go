@@ -92,6 +92,19 @@ func TestALongRateLimitIsNotWaitedFor(t *testing.T) {
 	assert.EqualValues(t, 1, requests.Load())
 }
 
+func TestARateLimitWithoutHeadersIsNoBadLogin(t *testing.T) {
+	refuse := func(message string) error {
+		_, err := get(t, web.Options{}, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"message": "`+message+`"}`, http.StatusForbidden)
+		}))
+		return err
+	}
+	limited := refuse("You have exceeded a secondary rate limit.")
+	assert.ErrorContains(t, limited, "its rate limit is reached")
+	assert.NotErrorIs(t, limited, fault.ErrBadInput)
+	assert.ErrorIs(t, refuse("Resource not accessible by personal access token"), fault.ErrBadInput)
+}
+
 func TestSizeLimit(t *testing.T) {
 	declared := func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "99999999999") }
 	streamed := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, strings.Repeat("x", 1<<20+1)) }

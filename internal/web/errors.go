@@ -63,7 +63,9 @@ func statusError(address string, response *http.Response) error {
 		return fault.BadInput("%s expects TLS: use https, and leave plain HTTP off", Redact(address))
 	}
 	refusal := &StatusError{URL: address, Status: response.StatusCode, Wait: waitAskedFor(response.Header)}
-	refusal.Limited = refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusForbidden && refusal.Wait > 0
+	// GitHub's secondary limit may come with no header, and then only its words tell it from a bad login.
+	limited := refusal.Wait > 0 || limitMessage.Match(body)
+	refusal.Limited = refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusForbidden && limited
 	var registry struct{ Errors []struct{ Code string } }
 	if json.Unmarshal(body, &registry) == nil && len(registry.Errors) > 0 {
 		refusal.Code = registry.Errors[0].Code
@@ -71,7 +73,10 @@ func statusError(address string, response *http.Response) error {
 	return refusal
 }
 
-var tlsOnlyPort = regexp.MustCompile(`HTTP request (was sent )?to (an )?HTTPS`)
+var (
+	tlsOnlyPort  = regexp.MustCompile(`HTTP request (was sent )?to (an )?HTTPS`)
+	limitMessage = regexp.MustCompile(`(?i)"message":\s*"[^"]*(rate limit|abuse detection)`)
+)
 
 // waitAskedFor reads Retry-After in both its forms, and GitHub's own headers.
 func waitAskedFor(header http.Header) time.Duration {
