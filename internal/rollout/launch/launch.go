@@ -25,7 +25,7 @@ const (
 	ReplanPipeline   = "belay-replan"
 )
 
-// ReaderAccount can change neither an operator nor a run's record.
+// ReaderAccount has no right to change an operator or a run's record. It can read Secrets, and the credentials in them.
 const ReaderAccount = "belay-reader"
 
 // The labels of what a rollout makes.
