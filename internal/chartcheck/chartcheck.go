@@ -41,13 +41,20 @@ func (c *Check) Run() ([]finding.Finding, error) {
 		return nil, err
 	}
 	// Without its subcharts the installed chart may not render. The checks then go by its defaults and its manifest.
-	installed, _ := c.probe(old, c.Installed)
+	installed, err := c.probe(old, c.Installed)
+	if err != nil {
+		installed = nil
+	}
 	ignored, err := c.ignoredValues(old, installed, target)
 	if err != nil {
 		return nil, err
 	}
-	patched, err := c.postRendered(installed, target)
-	return slices.Concat(ignored, patched, c.regenerated(target)), err
+	rendered, err := outputOf(target.files, nil)
+	if err != nil {
+		return nil, err
+	}
+	patched, err := c.postRendered(installed, rendered)
+	return slices.Concat(ignored, patched, c.regenerated(target, rendered)), err
 }
 
 // field is one scalar of a rendered object, or with an empty path the object's presence.
@@ -58,55 +65,59 @@ type field struct {
 
 type output map[field]any
 
-// probe renders one chart with varied values.
+// probe renders one chart with varied values. It parses only the files whose text has changed.
 type probe struct {
 	cluster *helm.Cluster
 	chart   *helm.Chart
 	request helm.Request
-	usual   output
+	files   map[string]string
 	// volatile holds the fields that differ from one render to the next.
 	volatile map[field]bool
 }
 
 func (c *Check) probe(chart *helm.Chart, revision *release.Revision) (*probe, error) {
-	p := &probe{cluster: c.Cluster, chart: chart, request: helm.Request{Release: c.Release, Number: revision.Number, Values: revision.Values, Trial: true}}
+	p := &probe{cluster: c.Cluster, chart: chart, request: helm.Request{Release: c.Release, Number: revision.Number, Values: revision.Values}}
 	var err error
-	if p.usual, err = p.render(revision.Values); err != nil {
+	if p.files, err = p.cluster.Files(chart, p.request); err != nil {
 		return nil, err
 	}
-	again, err := p.render(revision.Values)
-	if err != nil {
-		return nil, err
-	}
+	usual, again, err := p.vary(revision.Values)
 	p.volatile = map[field]bool{}
-	for _, f := range p.usual.differences(again) {
+	for _, f := range usual.differences(again) {
 		p.volatile[f] = true
 	}
-	return p, nil
+	return p, err
 }
 
-func (p *probe) render(values map[string]any) (output, error) {
+// vary returns the usual and the varied output of the files that other values change.
+func (p *probe) vary(values map[string]any) (usual, varied output, err error) {
 	request := p.request
 	request.Values = values
-	rendered, err := p.cluster.Render(p.chart, request)
+	files, err := p.cluster.Files(p.chart, request)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	manifest := rendered.Revision.Manifest
-	for _, hook := range rendered.Revision.Hooks {
-		manifest += "\n---\n" + hook.Manifest
+	if usual, err = outputOf(p.files, files); err == nil {
+		varied, err = outputOf(files, p.files)
 	}
-	out, err := flatten(manifest, func(release.Document) bool { return true })
-	if err == nil {
-		out[field{path: "crds/"}] = rendered.CRDs
-	}
-	return out, err
+	return usual, varied, err
 }
 
 // affectedBy reports whether other values change the chart's output, or make it fail.
 func (p *probe) affectedBy(values map[string]any) bool {
-	varied, err := p.render(values)
-	return err != nil || slices.ContainsFunc(p.usual.differences(varied), func(f field) bool { return !p.volatile[f] || varied[f] == nil })
+	usual, varied, err := p.vary(values)
+	return err != nil || slices.ContainsFunc(usual.differences(varied), func(f field) bool { return !p.volatile[f] || varied[f] == nil })
+}
+
+// outputOf parses the files, other than those that are the same among the others.
+func outputOf(files, others map[string]string) (output, error) {
+	var changed []string
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if files[name] != others[name] {
+			changed = append(changed, helm.Stream(name, files[name]))
+		}
+	}
+	return flatten(strings.Join(changed, ""), func(release.Document) bool { return true })
 }
 
 func flatten(manifest string, wanted func(release.Document) bool) (output, error) {

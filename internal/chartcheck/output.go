@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,7 +16,7 @@ import (
 )
 
 // regenerated finds Secret data that the installed release already has, and that each render makes afresh.
-func (c *Check) regenerated(target *probe) []finding.Finding {
+func (c *Check) regenerated(target *probe, rendered output) []finding.Finding {
 	stored := c.Installed.Manifest
 	for _, hook := range c.Installed.Hooks {
 		stored += "\n---\n" + hook.Manifest
@@ -29,8 +30,8 @@ func (c *Check) regenerated(target *probe) []finding.Finding {
 	for object, paths := range byObject(fresh) {
 		name := c.nameOf(object)
 		message := fmt.Sprintf("The chart generates %s of %s afresh at each upgrade", strings.Join(paths, ", "), name)
-		certified := slices.ContainsFunc(paths, func(path string) bool { return holds(target.usual[field{object, path}], "-----BEGIN CERTIFICATE") })
-		if certified && !slices.ContainsFunc(paths, func(path string) bool { return !holds(target.usual[field{object, path}], "-----BEGIN ") }) {
+		certified := slices.ContainsFunc(paths, func(path string) bool { return holds(rendered[field{object, path}], "-----BEGIN CERTIFICATE") })
+		if certified && !slices.ContainsFunc(paths, func(path string) bool { return !holds(rendered[field{object, path}], "-----BEGIN ") }) {
 			findings = append(findings, finding.Warn(finding.SecretRegenerated, name, name,
 				message+". Until the pods load the new certificate, their clients may refuse the old one.",
 				"Let the chart use an existing Secret or a certificate issuer."))
@@ -56,7 +57,7 @@ func holds(encoded any, text string) bool {
 }
 
 // postRendered finds what the stored manifest has that neither the installed chart nor the target renders.
-func (c *Check) postRendered(installed, target *probe) ([]finding.Finding, error) {
+func (c *Check) postRendered(installed *probe, target output) ([]finding.Finding, error) {
 	if installed == nil {
 		return nil, nil
 	}
@@ -67,6 +68,11 @@ func (c *Check) postRendered(installed, target *probe) ([]finding.Finding, error
 	if err != nil {
 		return nil, err
 	}
+	again, err := outputOf(installed.files, nil)
+	if err != nil {
+		slog.Info("The installed chart does not render as it was stored, so patches over its output are not looked for: " + err.Error())
+		return nil, nil
+	}
 	circumstantial := installed.chart.Circumstantial()
 	// An object with a generated name is another one at each render.
 	renamed := map[string]bool{}
@@ -75,8 +81,8 @@ func (c *Check) postRendered(installed, target *probe) ([]finding.Finding, error
 	}
 	var patches []field
 	for f, value := range stored {
-		plain, rendered := installed.usual[f]
-		same := reflect.DeepEqual(value, plain) || reflect.DeepEqual(value, target.usual[f])
+		plain, rendered := again[f]
+		same := reflect.DeepEqual(value, plain) || reflect.DeepEqual(value, target[f])
 		// Where the output depends on the moment, a changed value proves nothing, and an added field still suggests a patch.
 		if !same && !installed.volatile[f] && (!rendered || !circumstantial) && !renamed[f.object.Kind] && f.object.Kind != "CustomResourceDefinition" {
 			patches = append(patches, f)

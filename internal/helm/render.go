@@ -3,9 +3,12 @@ package helm
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
+	helmchart "helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
 	"helm.sh/helm/v3/pkg/releaseutil"
@@ -20,8 +23,6 @@ type Request struct {
 	// Number is the revision's. The first one is an install.
 	Number int
 	Values map[string]any
-	// Trial skips the values schema, so that values can be varied to see what the chart reads.
-	Trial bool
 }
 
 // Rendered is a chart's output.
@@ -32,9 +33,35 @@ type Rendered struct {
 	CRDs string
 }
 
-// Render renders a chart as `helm upgrade` would: the chart's defaults under the given values, against the live cluster.
-func (c *Cluster) Render(source *Chart, request Request) (*Rendered, error) {
+// Files returns the text of each template and CRD file. It is much cheaper than Render, which parses them,
+// and it skips the values schema, so that values can be varied to see what the chart reads.
+func (c *Cluster) Files(source *Chart, request Request) (map[string]string, error) {
 	chart := clone(source.chart)
+	files, err := c.execute(chart, request, true)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range chart.CRDObjects() {
+		files[file.Filename] = string(file.File.Data)
+	}
+	maps.DeleteFunc(files, isNotes)
+	return files, nil
+}
+
+// Stream returns a file's documents as Helm would store them. It forgives stray space that a YAML parser does not.
+func Stream(name, text string) string {
+	var stream strings.Builder
+	parts := releaseutil.SplitManifests(text)
+	for _, key := range slices.Sorted(maps.Keys(parts)) {
+		stream.WriteString(document(name, parts[key]))
+	}
+	return stream.String()
+}
+
+func isNotes(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") }
+
+// execute also drops the chart's disabled subcharts.
+func (c *Cluster) execute(chart *helmchart.Chart, request Request, skipSchema bool) (map[string]string, error) {
 	if wanted := chart.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, c.capabilities.KubeVersion.String()) {
 		return nil, fault.BadInput("the chart needs Kubernetes %s, and this cluster runs %s", wanted, c.capabilities.KubeVersion.String())
 	}
@@ -46,15 +73,11 @@ func (c *Cluster) Render(source *Chart, request Request) (*Rendered, error) {
 	if err := chartutil.ProcessDependenciesWithMerge(chart, values); err != nil {
 		return nil, fault.BadInput("the chart's dependencies: %w", err)
 	}
-	rendered := &Rendered{}
-	for _, file := range chart.CRDObjects() {
-		rendered.CRDs += document(file.Filename, string(file.File.Data))
-	}
 	options := chartutil.ReleaseOptions{
 		Name: request.Release.Name, Namespace: request.Release.Namespace,
 		Revision: request.Number, IsInstall: request.Number == 1, IsUpgrade: request.Number > 1,
 	}
-	scope, err := chartutil.ToRenderValuesWithSchemaValidation(chart, values, options, c.capabilities, request.Trial)
+	scope, err := chartutil.ToRenderValuesWithSchemaValidation(chart, values, options, c.capabilities, skipSchema)
 	if err != nil {
 		return nil, fault.BadInput("%w", err)
 	}
@@ -65,15 +88,24 @@ func (c *Cluster) Render(source *Chart, request Request) (*Rendered, error) {
 	if err != nil {
 		return nil, fault.BadInput("the chart does not render: %w", err)
 	}
+	return files, nil
+}
 
-	revision := &rendered.Revision
-	*revision = release.Revision{Name: options.Name, Namespace: options.Namespace, Number: request.Number, Values: request.Values}
-	revision.Info.Notes = files[path.Join(chart.Name(), "templates", "NOTES.txt")]
-	for name := range files {
-		if strings.HasSuffix(name, "NOTES.txt") {
-			delete(files, name)
-		}
+// Render renders a chart as `helm upgrade` would: the chart's defaults under the given values, against the live cluster.
+func (c *Cluster) Render(source *Chart, request Request) (*Rendered, error) {
+	chart := clone(source.chart)
+	files, err := c.execute(chart, request, false)
+	if err != nil {
+		return nil, err
 	}
+	rendered := &Rendered{}
+	for _, file := range chart.CRDObjects() {
+		rendered.CRDs += document(file.Filename, string(file.File.Data))
+	}
+	revision := &rendered.Revision
+	*revision = release.Revision{Name: request.Release.Name, Namespace: request.Release.Namespace, Number: request.Number, Values: request.Values}
+	revision.Info.Notes = files[path.Join(chart.Name(), "templates", "NOTES.txt")]
+	maps.DeleteFunc(files, isNotes)
 	hooks, manifests, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
 	if err != nil {
 		return nil, fault.BadInput("the chart does not render: %w", err)
@@ -83,10 +115,8 @@ func (c *Cluster) Render(source *Chart, request Request) (*Rendered, error) {
 		manifest.WriteString(document(part.Name, part.Content))
 	}
 	revision.Manifest = manifest.String()
-	if !request.Trial {
-		if revision.Chart, err = json.Marshal(chart); err != nil {
-			return nil, err
-		}
+	if revision.Chart, err = json.Marshal(chart); err != nil {
+		return nil, err
 	}
 	return rendered, convert(hooks, &revision.Hooks)
 }
