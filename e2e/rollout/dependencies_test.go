@@ -66,7 +66,7 @@ func TestAFleetGoesOnAroundWhatFails(t *testing.T) {
 	w.describe("manual", noSoak, "manual: true")
 	w.describe("egg", needs(w.operator("hen"), ""))
 	w.describe("hen", needs(w.operator("egg"), ""))
-	w.describe("typo", "enviroments: []")
+	w.describe("typo", "environmentz: []")
 
 	result := w.start(engines.Params{"trigger": "schedule"}).expect("failed")
 	states := map[string]string{}

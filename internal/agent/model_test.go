@@ -106,7 +106,7 @@ func TestTheRulesResultStandsWhenTheModelFails(t *testing.T) {
 		"turns":               {limits: profile.Model{MaxTurns: 4}, reply: modeltest.Call("notes"), says: "4 turns", requests: 4},
 		"tokens":              {limits: profile.Model{MaxTokens: 3500}, reply: modeltest.Call("versions"), says: "3500 tokens", requests: 2},
 		"time":                {limits: profile.Model{Timeout: profile.Duration{Duration: 2 * time.Second}}, reply: hang, says: "after 2s", requests: 1},
-		"redirect":            {reply: http.RedirectHandler(elsewhere.URL+"/chat/completions", 307).ServeHTTP, requests: 1},
+		"redirect":            {reply: http.RedirectHandler(elsewhere.URL+"/chat/completions", http.StatusTemporaryRedirect).ServeHTTP, requests: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

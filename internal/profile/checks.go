@@ -120,7 +120,7 @@ func (h HTTPCheck) Validate() error {
 	if h.Status != 0 && (h.Status < 200 || h.Status > 599) {
 		return fmt.Errorf("status %d is not a status code", h.Status)
 	}
-	return h.Endpoint.validate()
+	return h.validate()
 }
 
 // Validate refuses a query that could not be sent or pass.
@@ -131,7 +131,7 @@ func (p PromQLCheck) Validate() error {
 	if p.Min != nil && p.Max != nil && *p.Min > *p.Max {
 		return errors.New("min is above max")
 	}
-	return p.Endpoint.validate()
+	return p.validate()
 }
 
 func (e Endpoint) validate() error {

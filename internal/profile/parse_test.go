@@ -95,7 +95,7 @@ func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{"release: a\nnamspace: b", `line 2: unknown key "namspace"; did you mean "namespace"?`},
 		{"plainHttp: true", `did you mean "plainHTTP"?`},
-		{"checks:\n- name: a\n  canary:\n    untill: x", `line 4: checks[0].canary: unknown key "untill"; did you mean "until"?`},
+		{"checks:\n- name: a\n  canary:\n    untli: x", `line 4: checks[0].canary: unknown key "untli"; did you mean "until"?`},
 		{"checks:\n- http: {ulr: x}", `did you mean "url"?`},
 		{"x-a: &a\n  relase: b\n<<: *a", `line 2: unknown key "relase"`},
 		{"release: a\nrelease: b", `line 2: key "release" is already set on line 1`},

@@ -53,7 +53,7 @@ var (
 	cues = []cue{
 		{Action, anyCase(`^(before|prior to) (you )?upgrad.*\b(must|need to|have to)\b`)},
 		{Removal, anyCase(removing + `.*` + surface + `|` + surface + `.*\b(is|are|been|was|were|be)( now| all)? (removed|dropped|gone|discontinued|retired)\b`)},
-		{Removal, anyCase(`\bno longer (be )?(support|serve|avail|accept|read|use|work|honou?r|bundl|includ|ship|recogni|allow|exist|consider)|\bnot\b.{0,80}\bany ?more\b|\b(is|are) now (ignored|rejected)\b`)},
+		{Removal, anyCase(`\bno longer (be )?(support|serve|avail|accept|read|use|work|honou?r|bundl|include?|ship|recogni|allow|exist|consider)|\bnot\b.{0,80}\bany ?more\b|\b(is|are) now (ignored|rejected)\b`)},
 		{Rename, anyCase(`\brenam(e|es|ed|ing)\b|\b(is|are|been|was|were|be)( now| both)? (moved|replaced|superseded)\b|\b(has|have) moved\b|\bmoved (from|to|under)\b|\bis now called\b`)},
 		{Requirement, anyCase(`\b(is|are)( now| all| strictly)* (required|mandatory)\b|\bnow requires?\b|\bmust (now )?(be set|set|specify|configure)\b`)},
 		{Default, anyCase(`\bdefaults?\b.{0,80}\b(chang|reduc|increas|rais|lower|is now|now is)|\b(chang|updat|switch)\w+ the default|\bnow\b.{0,60}\bdefaults?\b|\bno longer\b.*\bby default\b|\b(is|are) (now )?(en|dis)abled by default\b|\bmakes?\b.*\bthe default\b`)},
