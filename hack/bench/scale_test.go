@@ -36,12 +36,11 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-// measureSteps migrates the objects, and then takes an upgrade as far as apply and rolls it back.
+// measureSteps takes an upgrade as far as apply and rolls it back, and then migrates the objects.
 func (s *stock) measureSteps(b *testing.B) map[string]timing {
 	timings := map[string][]timing{}
 	note := func(name string, took timing) { timings[name] = append(timings[name], took) }
 	for range *runs {
-		note("crd-migrate", s.migrate(b, s.stopwatch))
 		w := s.begin(b, s.successor())
 		note("plan", s.plan(b, w))
 		note("backup", s.backUp(b, w))
@@ -51,6 +50,7 @@ func (s *stock) measureSteps(b *testing.B) map[string]timing {
 		require.Equal(b, "rolled-back", result.Get("state").Str)
 		require.EqualValues(b, s.total(), result.Get("restored.untouched").Int()+result.Get("restored.restored").Int())
 		note("rollback", took)
+		note("crd-migrate", s.migrate(b, s.stopwatch))
 	}
 	summaries := map[string]timing{}
 	for name, all := range timings {

@@ -62,10 +62,10 @@ func newStock(b *testing.B, kinds, each, size int) *stock {
 	for i := range kinds {
 		s.kinds = append(s.kinds, fmt.Sprintf("Widget%dx", i))
 	}
-	s.put(b, oldVersion)
+	s.put(b, newVersion)
 	s.install(b, s.chart("1.0.0", ""))
 	s.awaitCollector(b)
-	s.store(b, oldVersion)
+	s.store(b, newVersion)
 	return s
 }
 
