@@ -76,13 +76,14 @@ func Propose(ctx context.Context, settings profile.GitOps, login Login, change C
 		return Proposal{}, err
 	}
 	p := newProposer(host, settings, change)
-	for range rounds {
+	for round := range rounds {
 		var proposal Proposal
 		proposal, err = web.Retry(ctx, func() (Proposal, error) { return p.advance(ctx) })
 		if err == nil && proposal.State != "" {
 			return proposal, nil
 		}
-		if err != nil && !isConflict(err) {
+		// The last request may have been a write that landed, and only another look can tell.
+		if unsure := round < 2 && web.Unanswered(err); err != nil && !unsure && !isConflict(err) {
 			break
 		}
 	}

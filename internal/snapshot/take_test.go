@@ -93,7 +93,7 @@ func TestLargeBackupsInSecrets(t *testing.T) {
 	assert.ErrorContains(t, err, "larger than the 1 MiB")
 	assert.Zero(t, w.chunks())
 
-	dying, err := OpenStore(t.Context(), w.dyingAfter(2), w.namespace, profile.Backup{}, nil)
+	dying, err := OpenStore(t.Context(), w.dyingAfter(1), w.namespace, profile.Backup{}, nil)
 	require.NoError(t, err)
 	_, err = Take(t.Context(), w.client, dying, spec)
 	require.ErrorIs(t, err, os.ErrProcessDone)

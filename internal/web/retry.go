@@ -48,6 +48,11 @@ func pauseAfter(err error, made int) (pause time.Duration, again bool) {
 	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() && made > 1 {
 		return 0, false
 	}
-	_, again = errors.AsType[unreachable](err)
-	return pause, again
+	return pause, Unanswered(err)
+}
+
+// Unanswered reports whether a request got no reply.
+func Unanswered(err error) bool {
+	_, unanswered := errors.AsType[unreachable](err)
+	return unanswered
 }
