@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Kept returns an error unless each object still has its UID, and each value of its data or its custom spec.
@@ -115,6 +116,7 @@ func (f Fingerprint) differsFrom(before Fingerprint) error {
 func (c *Case) fingerprint() Fingerprint {
 	c.T.Helper()
 	versions := Fingerprint{}
+	exists, ownerOf := map[types.UID]bool{}, map[string]types.UID{}
 	add := func(resource schema.GroupVersionResource, namespace string) error {
 		list, err := c.metadata.Resource(resource).Namespace(namespace).List(c.T.Context(), metav1.ListOptions{})
 		if err != nil {
@@ -122,7 +124,11 @@ func (c *Case) fingerprint() Fingerprint {
 		}
 		for _, item := range list.Items {
 			if c.owns(item.Namespace) || item.Namespace == "" && c.owns(item.Name) {
-				versions[resource.Resource+"/"+item.Namespace+"/"+item.Name] = item.ResourceVersion
+				key := resource.Resource + "/" + item.Namespace + "/" + item.Name
+				versions[key], exists[item.UID] = item.ResourceVersion, true
+				if owners := item.OwnerReferences; len(owners) == 1 && c.owns(owners[0].APIVersion) {
+					ownerOf[key] = owners[0].UID
+				}
 			}
 		}
 		return nil
@@ -144,6 +150,8 @@ func (c *Case) fingerprint() Fingerprint {
 			}
 		}
 	}
+	// What a deleted canary owned goes whenever the garbage collector gets to it.
+	maps.DeleteFunc(versions, func(key, _ string) bool { return ownerOf[key] != "" && !exists[ownerOf[key]] })
 	return versions
 }
 
