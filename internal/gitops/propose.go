@@ -152,6 +152,7 @@ func (p proposer) advance(ctx context.Context) (Proposal, error) {
 		return Proposal{}, err
 	}
 	if len(open) > 0 {
+		p.branch = open[0].Head.Ref
 		return p.update(ctx, open[0])
 	}
 	closed, err := p.host.pulls(ctx, "closed", base.name, p.branch)
@@ -162,6 +163,10 @@ func (p proposer) advance(ctx context.Context) (Proposal, error) {
 		if pull.MergedAt == "" && strings.Contains(pull.Body, p.mark) {
 			return Proposal{State: Declined, URL: pull.URL, Number: pull.Number}, nil
 		}
+	}
+	// Some moments after a branch is deleted, Gitea closes every pull request from that name, a new one too.
+	if p.host.gitea && len(closed) > 0 {
+		p.branch += fmt.Sprintf("-%d", slices.MaxFunc(closed, func(a, b pull) int { return a.Number - b.Number }).Number)
 	}
 	if err := p.prepareBranch(ctx, base, original, wanted, closed); err != nil {
 		return Proposal{}, err

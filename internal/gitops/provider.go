@@ -190,7 +190,7 @@ func (p provider) pulls(ctx context.Context, state, base, head string) ([]pull, 
 		}
 		for _, each := range page {
 			// Once a branch is deleted, Gitea keeps its name in the label alone.
-			if (each.Head.Ref == head || each.Head.Label == head) && each.Base.Ref == base && each.Head.Repo.ID == each.Base.Repo.ID {
+			if (strings.HasPrefix(each.Head.Ref, head) || strings.HasPrefix(each.Head.Label, head)) && each.Base.Ref == base && each.Head.Repo.ID == each.Base.Repo.ID {
 				matching = append(matching, each)
 			}
 		}
