@@ -21,6 +21,8 @@ type API[T any] struct {
 	client    *Client
 	resource  schema.GroupVersionResource
 	namespace string
+	// task names the work of a list that reports its progress.
+	task string
 }
 
 // Write holds the options of a write.

@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"belay/internal/progress"
 )
 
 const (
@@ -41,6 +43,12 @@ func (s Selection) query() url.Values {
 		query.Set("fieldSelector", s.Fields)
 	}
 	return query
+}
+
+// Metered returns an API whose long lists log their progress, and the time left, under that name.
+func (a API[T]) Metered(task string) API[T] {
+	a.task = task
+	return a
 }
 
 // List returns every selected object. Use Each where there may be many.
@@ -72,6 +80,8 @@ type page struct {
 	resourceVersion, token string
 	items                  []gjson.Result
 	bytes                  int
+	// remaining counts the items after this page. The server gives it only for a list with no selector.
+	remaining int64
 }
 
 // pages asks for the next page before it visits one, so that the API server and the visitor work at the same time.
@@ -81,6 +91,7 @@ func (a API[T]) pages(ctx context.Context, s Selection, visit func(json.RawMessa
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	next, err := a.page(ctx, s, "", firstPageSize)
+	meter := progress.Start(a.task, int64(len(next.items))+next.remaining)
 	for resourceVersion = strings.Clone(next.resourceVersion); err == nil; err = fetching.Wait() {
 		current := next
 		if current.token != "" {
@@ -94,6 +105,9 @@ func (a API[T]) pages(ctx context.Context, s Selection, visit func(json.RawMessa
 			if err := visit(json.RawMessage(item.Raw), current.kind); err != nil {
 				return "", err
 			}
+		}
+		if a.task != "" {
+			meter.Add(int64(len(current.items)))
 		}
 		if current.token == "" {
 			return resourceVersion, nil
@@ -123,7 +137,7 @@ func (a API[T]) page(ctx context.Context, s Selection, token string, limit int) 
 	return page{
 		kind:            metav1.TypeMeta{APIVersion: strings.Clone(list["apiVersion"].Str), Kind: strings.Clone(strings.TrimSuffix(list["kind"].Str, "List"))},
 		resourceVersion: list["metadata"].Get("resourceVersion").Str, token: list["metadata"].Get("continue").Str,
-		items: list["items"].Array(), bytes: len(body),
+		items: list["items"].Array(), bytes: len(body), remaining: list["metadata"].Get("remainingItemCount").Int(),
 	}, nil
 }
 
