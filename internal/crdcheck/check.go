@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay/internal/crd"
 	"belay/internal/finding"
@@ -31,6 +32,8 @@ type Options struct {
 	Rendered []*unstructured.Unstructured
 	// ReadOnly leaves out the dry runs, which need the right to write.
 	ReadOnly bool
+	// Listen, if set, runs each list of all of a resource's objects, and is shown them.
+	Listen func(resource schema.GroupVersionResource, list func(show func(*unstructured.Unstructured)) error) error
 }
 
 type checker struct {

@@ -8,11 +8,11 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay/internal/crd"
 	"belay/internal/crd/shape"
 	"belay/internal/finding"
-	"belay/internal/progress"
 )
 
 // judge holds what one probe needs for each object.
@@ -31,10 +31,8 @@ func (k *checker) checkObjects(ctx context.Context, r crd.Route) ([]finding.Find
 	var all []finding.Finding
 	for _, p := range probesOf(r) {
 		prepared := sync.OnceValues(func() (*judge, error) { return k.newJudge(r, p) })
-		meter := progress.Start("Checking the objects of "+r.To.Name, 0)
 		var tally crd.Tally
-		err := crd.Scan(ctx, k.client, r.From, p.read, func(object *unstructured.Unstructured) error {
-			defer meter.Add(1)
+		err := k.scan(ctx, r.From, p.read, func(object *unstructured.Unstructured) error {
 			if p.concern == writers && !writtenThrough(object, object.GetAPIVersion()) {
 				return nil
 			}
@@ -50,6 +48,22 @@ func (k *checker) checkObjects(ctx context.Context, r crd.Route) ([]finding.Find
 		all = append(all, tally.Findings()...)
 	}
 	return all, nil
+}
+
+func (k *checker) scan(ctx context.Context, def *crd.CRD, version string, visit func(*unstructured.Unstructured) error) error {
+	if k.Listen == nil {
+		return crd.Scan(ctx, k.client, def, version, visit)
+	}
+	return k.Listen(resourceOf(def, version), func(show func(*unstructured.Unstructured)) error {
+		return crd.Scan(ctx, k.client, def, version, func(object *unstructured.Unstructured) error {
+			show(object)
+			return visit(object)
+		})
+	})
+}
+
+func resourceOf(def *crd.CRD, version string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: def.Spec.Group, Version: version, Resource: def.Spec.Names.Plural}
 }
 
 func (k *checker) newJudge(r crd.Route, p probe) (*judge, error) {

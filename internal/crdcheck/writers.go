@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay/internal/crd"
 	"belay/internal/finding"
@@ -31,8 +30,8 @@ func (k *checker) checkWriters(ctx context.Context, r crd.Route) ([]finding.Find
 	if len(uses) == 0 {
 		return nil, nil
 	}
-	resource := schema.GroupVersionResource{Group: r.From.Spec.Group, Version: crd.Readable(r.From), Resource: r.From.Spec.Names.Plural}
-	err := kube.For[metav1.PartialObjectMetadata](k.client, resource, "").Each(ctx, kube.Selection{}, func(object *metav1.PartialObjectMetadata) error {
+	objects := kube.For[metav1.PartialObjectMetadata](k.client, resourceOf(r.From, crd.Readable(r.From)), "")
+	err := objects.Metered("Finding who writes "+r.From.Name).Each(ctx, kube.Selection{}, func(object *metav1.PartialObjectMetadata) error {
 		name := crd.ObjectRef(r.From, object)
 		if k.rendered[r.From.Spec.Group+"/"+name] != nil {
 			return nil

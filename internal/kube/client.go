@@ -37,6 +37,8 @@ type Client struct {
 	server   *url.URL
 	answered *atomic.Bool
 	kinds    *sync.Map
+	// slots holds a token for each request in flight, if there is a ceiling.
+	slots chan struct{}
 }
 
 // Connect finds the cluster through KUBECONFIG or the pod's service account.
@@ -71,11 +73,19 @@ func New(config *rest.Config) (*Client, error) {
 // Config returns the configuration, for libraries that make their own clients. Their writes pass no fence.
 func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
 
-// Unfenced returns a client on the same connection whose writes pass no fence.
+// Unfenced returns a client on the same connection whose writes pass no fence. It has no ceiling either,
+// so that renewing a Lease never queues behind the writes that wait for it.
 func (c *Client) Unfenced() *Client {
 	unfenced := *c
-	unfenced.Fence = nil
+	unfenced.Fence, unfenced.slots = nil, nil
 	return &unfenced
+}
+
+// WithCeiling returns a client on the same connection that has at most so many requests in flight, not counting watches.
+func (c *Client) WithCeiling(requests int) *Client {
+	limited := *c
+	limited.slots = make(chan struct{}, requests)
+	return &limited
 }
 
 // WithPatience returns a client on the same connection that gives up after the given time. Zero tries once.

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -113,4 +115,33 @@ func TestAPageThatIsFetchedAheadNeitherHidesAnErrorNorHoldsOneUp(t *testing.T) {
 	enough := errors.New("enough")
 	patient := kube.For[corev1.ConfigMap](client.WithPatience(time.Hour), kube.ConfigMaps, namespace)
 	assert.ErrorIs(t, patient.Each(t.Context(), kube.Selection{}, func(*corev1.ConfigMap) error { return enough }), enough)
+}
+
+func TestACeilingHoldsAllButTheUnfencedClient(t *testing.T) {
+	var inFlight atomic.Int32
+	arrived, release := make(chan struct{}, 10), make(chan struct{})
+	client, namespace := connect(t, func(r *http.Request) bool {
+		if strings.HasSuffix(r.URL.Path, "/slow") {
+			assert.LessOrEqual(t, inFlight.Add(1), int32(2))
+			arrived <- struct{}{}
+			<-release
+			inFlight.Add(-1)
+		}
+		return false
+	})
+	client = client.WithCeiling(2)
+	var group errgroup.Group
+	for range cap(arrived) {
+		group.Go(func() error {
+			_, err := kube.For[corev1.ConfigMap](client, kube.ConfigMaps, namespace).Find(t.Context(), "slow")
+			return err
+		})
+	}
+	<-arrived
+	<-arrived
+	assert.NoError(t, ensure(t.Context(), client.Unfenced(), namespace, "a"))
+	assert.Empty(t, arrived)
+	close(release)
+	require.NoError(t, group.Wait())
+	assert.Len(t, arrived, cap(arrived)-2)
 }

@@ -37,22 +37,39 @@ func (r Request) writes() bool {
 // Do returns the whole reply. Reads and dry runs retry through passing faults. A write is sent once: wrap it in Settle.
 func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 	if r.writes() {
-		if c.Fence != nil {
-			if err := c.Fence(ctx); err != nil {
-				return nil, err
-			}
-		}
-		body, err := c.exchange(ctx, r)
-		if err != nil && mayHaveLanded(err) {
-			return nil, lostReply{err}
-		}
-		return body, err
+		return c.inSlot(ctx, r, c.write)
 	}
 	var body []byte
 	err := c.retry(ctx, passing, func() (err error) {
-		body, err = c.exchange(ctx, r)
+		body, err = c.inSlot(ctx, r, c.exchange)
 		return err
 	})
+	return body, err
+}
+
+func (c *Client) inSlot(ctx context.Context, r Request, call func(context.Context, Request) ([]byte, error)) ([]byte, error) {
+	if c.slots != nil {
+		select {
+		case c.slots <- struct{}{}:
+			defer func() { <-c.slots }()
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return call(ctx, r)
+}
+
+// write runs in its slot, so that no wait lies between the fence and the request.
+func (c *Client) write(ctx context.Context, r Request) ([]byte, error) {
+	if c.Fence != nil {
+		if err := c.Fence(ctx); err != nil {
+			return nil, err
+		}
+	}
+	body, err := c.exchange(ctx, r)
+	if err != nil && mayHaveLanded(err) {
+		return nil, lostReply{err}
+	}
 	return body, err
 }
 

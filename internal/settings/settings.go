@@ -27,7 +27,7 @@ type Stage struct {
 	ReadOnly     bool     `env:"BELAY_READ_ONLY" steps:"detect,plan" help:"Plan without write rights: skip the server-side dry runs and list them. Implies plan-only."`
 
 	CRDs        []string `env:"BELAY_CRDS" steps:"backup,crd-migrate" help:"Work on these CRDs alone, with no release. Comma-separated."`
-	Concurrency int      `env:"BELAY_CONCURRENCY, default=32" steps:"backup,crd-migrate,promote,rollback" help:"The most requests in flight at once."`
+	Concurrency int      `env:"BELAY_CONCURRENCY, default=32" steps:"plan,backup,crd-migrate,smoke-test,promote,rollback" help:"The most requests in flight at once."`
 
 	Undo     string `env:"BELAY_UNDO" steps:"rollback" help:"The ID of an earlier run to undo, or last. Empty: undo only what this run wrote."`
 	Recreate bool   `env:"BELAY_RECREATE" steps:"rollback" help:"Also create again the custom resources that were deleted since the backup."`

@@ -50,6 +50,7 @@ func Connect(ctx context.Context, values settings.Stage, result *Result) (*Sessi
 	if s.Cluster, err = s.Home.Cluster(ctx, values.KubeconfigSecret); err != nil {
 		return nil, err
 	}
+	s.Cluster = s.Cluster.WithCeiling(values.Concurrency)
 	s.Records = record.Store{Client: s.Cluster, Namespace: values.RecordNamespace}
 	return s, nil
 }

@@ -103,7 +103,7 @@ func Observe(ctx context.Context, c *kube.Client, s Subject) (Baseline, error) {
 		slog.Warn("Before the upgrade: " + f.Object + ": " + f.Message)
 		b.Faults = append(b.Faults, f.ID)
 	}
-	b.Census, err = takeCensus(ctx, c, crds)
+	b.Census, err = takeCensus(ctx, c, crds, s.Overheard)
 	return b, err
 }
 

@@ -41,21 +41,9 @@ type Census struct {
 	Unready   int       `json:"unready,omitempty"`
 }
 
-func takeCensus(ctx context.Context, c *kube.Client, crds []crd) (Census, error) {
+func takeCensus(ctx context.Context, c *kube.Client, crds []crd, overheard *Overheard) (Census, error) {
 	census := Census{Running: map[types.UID]int{}}
-	others := map[string][]digestKey{}
-	unread := eachResource(ctx, c, crds, func(d crd, r *customResource) {
-		census.Newest = latest(census.Newest, r.CreationTimestamp.Time)
-		state, _ := healthOf(r)
-		if state == unhealthy {
-			census.Unhealthy++
-		}
-		if state != healthy {
-			others[d.name()] = append(others[d.name()], keyOf(string(r.UID)))
-		} else if !slices.Contains(census.Watched, d.name()) {
-			census.Watched = append(census.Watched, d.name())
-		}
-	})
+	rolls, unread := callRolls(ctx, c, crds, overheard)
 	for name, err := range unread {
 		// Only a fault of the operator's is an old fault. Any other would leave a blind spot.
 		if !kube.WebhookDown(err) && !apierrors.IsTooManyRequests(err) {
@@ -65,8 +53,12 @@ func takeCensus(ctx context.Context, c *kube.Client, crds []crd) (Census, error)
 		census.Unread = append(census.Unread, name)
 	}
 	var excused []digestKey
-	for _, name := range census.Watched {
-		excused = append(excused, others[name]...)
+	for _, d := range crds {
+		r := rolls[d.name()]
+		census.Newest, census.Unhealthy = latest(census.Newest, r.newest), census.Unhealthy+r.unhealthy
+		if r.healthy > 0 {
+			census.Watched, excused = append(census.Watched, d.name()), append(excused, r.others...)
+		}
 	}
 	operands, err := workload.Operands(ctx, c, kindsOf(crds))
 	for ref, operand := range operands {
@@ -93,7 +85,8 @@ func eachResource(ctx context.Context, c *kube.Client, crds []crd, visit func(cr
 	running.SetLimit(censusConcurrency)
 	for _, d := range crds {
 		running.Go(func() error {
-			err := kube.For[customResource](c.WithPatience(listPatience), d.resource(d.served()[0]), "").Each(ctx, kube.Selection{}, func(r *customResource) error {
+			resources := kube.For[customResource](c.WithPatience(listPatience), d.resource(d.served()[0]), "")
+			err := resources.Metered("Reading the health of "+d.name()).Each(ctx, kube.Selection{}, func(r *customResource) error {
 				mu.Lock()
 				defer mu.Unlock()
 				visit(d, r)

@@ -40,6 +40,8 @@ type Subject struct {
 	// Home and HomeNamespace say where the checks' credential Secrets live.
 	Home          *kube.Client
 	HomeNamespace string
+	// Overheard, if set, holds lists that Observe need not make again.
+	Overheard *Overheard
 }
 
 // Report is what Prove saw.

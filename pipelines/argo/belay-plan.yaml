@@ -46,6 +46,8 @@ spec:
             value: '{{workflow.parameters.kubeconfig-secret}}'
           - name: values-secret
             value: '{{workflow.parameters.values-secret}}'
+          - name: concurrency
+            value: '{{workflow.parameters.concurrency}}'
         templateRef:
           name: belay-stage-plan
           template: plan
@@ -103,4 +105,7 @@ spec:
     - name: values-secret
       value: ""
       description: A Secret whose values.yaml key lies over the profile's values.
+    - name: concurrency
+      value: "32"
+      description: The most requests in flight at once.
   serviceAccountName: belay

@@ -50,6 +50,8 @@ spec:
       value: $(params.kubeconfig-secret)
     - name: values-secret
       value: $(params.values-secret)
+    - name: concurrency
+      value: $(params.concurrency)
     timeout: 1h0m0s
   params:
   - name: run
@@ -112,6 +114,10 @@ spec:
     type: string
     description: A Secret whose values.yaml key lies over the profile's values.
     default: ""
+  - name: concurrency
+    type: string
+    description: The most requests in flight at once.
+    default: "32"
   results:
   - name: state
     description: How far the change got, such as service-verified, up-to-date, blocked or failed.

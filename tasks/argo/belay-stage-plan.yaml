@@ -65,6 +65,9 @@ spec:
       - name: values-secret
         value: ""
         description: A Secret whose values.yaml key lies over the profile's values.
+      - name: concurrency
+        value: "32"
+        description: The most requests in flight at once.
     outputs:
       parameters:
       - name: state
@@ -175,6 +178,8 @@ spec:
           value: "true"
         - name: BELAY_READ_ONLY
           value: '{{inputs.parameters.read-only}}'
+        - name: BELAY_CONCURRENCY
+          value: '{{inputs.parameters.concurrency}}'
         - name: BELAY_TIMEOUT
           value: '{{inputs.parameters.timeout}}'
         - name: BELAY_ENVIRONMENT
@@ -273,4 +278,7 @@ spec:
     - name: values-secret
       value: ""
       description: A Secret whose values.yaml key lies over the profile's values.
+    - name: concurrency
+      value: "32"
+      description: The most requests in flight at once.
   serviceAccountName: belay

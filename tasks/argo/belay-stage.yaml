@@ -174,6 +174,8 @@ spec:
           value: '{{inputs.parameters.accept}}'
         - name: BELAY_APPROVED_PLAN
           value: '{{inputs.parameters.approved-plan}}'
+        - name: BELAY_CONCURRENCY
+          value: '{{inputs.parameters.concurrency}}'
         - name: BELAY_TIMEOUT
           value: '{{inputs.parameters.timeout}}'
         - name: BELAY_ENVIRONMENT
@@ -370,6 +372,8 @@ spec:
           value: '{{inputs.parameters.namespace}}'
         - name: BELAY_ACCEPT
           value: '{{inputs.parameters.accept}}'
+        - name: BELAY_CONCURRENCY
+          value: '{{inputs.parameters.concurrency}}'
         - name: BELAY_TIMEOUT
           value: '{{inputs.parameters.timeout}}'
         - name: BELAY_SOAK

@@ -50,6 +50,9 @@ spec:
         - "false"
         - "true"
         description: 'Plan without write rights: skip the server-side dry runs and list them. Implies plan-only.'
+      - name: concurrency
+        value: "32"
+        description: The most requests in flight at once.
       - name: timeout
         value: 10m
         description: The longest single wait, soak excluded.
@@ -112,6 +115,8 @@ spec:
         value: '{{inputs.parameters.plan-only}}'
       - name: BELAY_READ_ONLY
         value: '{{inputs.parameters.read-only}}'
+      - name: BELAY_CONCURRENCY
+        value: '{{inputs.parameters.concurrency}}'
       - name: BELAY_TIMEOUT
         value: '{{inputs.parameters.timeout}}'
       - name: BELAY_ENVIRONMENT
@@ -192,6 +197,9 @@ spec:
       - "false"
       - "true"
       description: 'Plan without write rights: skip the server-side dry runs and list them. Implies plan-only.'
+    - name: concurrency
+      value: "32"
+      description: The most requests in flight at once.
     - name: timeout
       value: 10m
       description: The longest single wait, soak excluded.

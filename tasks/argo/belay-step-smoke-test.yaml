@@ -29,6 +29,9 @@ spec:
       - name: accept
         value: ""
         description: The IDs of the findings that you accept, comma-separated.
+      - name: concurrency
+        value: "32"
+        description: The most requests in flight at once.
       - name: timeout
         value: 10m
         description: The longest single wait, soak excluded.
@@ -86,6 +89,8 @@ spec:
         value: '{{inputs.parameters.namespace}}'
       - name: BELAY_ACCEPT
         value: '{{inputs.parameters.accept}}'
+      - name: BELAY_CONCURRENCY
+        value: '{{inputs.parameters.concurrency}}'
       - name: BELAY_TIMEOUT
         value: '{{inputs.parameters.timeout}}'
       - name: BELAY_SOAK
@@ -147,6 +152,9 @@ spec:
     - name: accept
       value: ""
       description: The IDs of the findings that you accept, comma-separated.
+    - name: concurrency
+      value: "32"
+      description: The most requests in flight at once.
     - name: timeout
       value: 10m
       description: The longest single wait, soak excluded.

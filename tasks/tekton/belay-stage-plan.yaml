@@ -75,6 +75,10 @@ spec:
     type: string
     description: A Secret whose values.yaml key lies over the profile's values.
     default: ""
+  - name: concurrency
+    type: string
+    description: The most requests in flight at once.
+    default: "32"
   description: Detect and plan in one pod. It writes only Belay's own records.
   steps:
   - name: detect
@@ -159,6 +163,8 @@ spec:
       value: "true"
     - name: BELAY_READ_ONLY
       value: $(params.read-only)
+    - name: BELAY_CONCURRENCY
+      value: $(params.concurrency)
     - name: BELAY_TIMEOUT
       value: $(params.timeout)
     - name: BELAY_ENVIRONMENT

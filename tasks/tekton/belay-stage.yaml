@@ -163,6 +163,8 @@ spec:
       value: $(params.accept)
     - name: BELAY_APPROVED_PLAN
       value: $(params.approved-plan)
+    - name: BELAY_CONCURRENCY
+      value: $(params.concurrency)
     - name: BELAY_TIMEOUT
       value: $(params.timeout)
     - name: BELAY_ENVIRONMENT
@@ -351,6 +353,8 @@ spec:
       value: $(params.namespace)
     - name: BELAY_ACCEPT
       value: $(params.accept)
+    - name: BELAY_CONCURRENCY
+      value: $(params.concurrency)
     - name: BELAY_TIMEOUT
       value: $(params.timeout)
     - name: BELAY_SOAK

@@ -50,6 +50,10 @@ spec:
     type: string
     description: 'Plan without write rights: skip the server-side dry runs and list them. Implies plan-only.'
     default: "false"
+  - name: concurrency
+    type: string
+    description: The most requests in flight at once.
+    default: "32"
   - name: timeout
     type: string
     description: The longest single wait, soak excluded.
@@ -91,6 +95,8 @@ spec:
       value: $(params.plan-only)
     - name: BELAY_READ_ONLY
       value: $(params.read-only)
+    - name: BELAY_CONCURRENCY
+      value: $(params.concurrency)
     - name: BELAY_TIMEOUT
       value: $(params.timeout)
     - name: BELAY_ENVIRONMENT

@@ -34,6 +34,10 @@ spec:
     type: string
     description: The IDs of the findings that you accept, comma-separated.
     default: ""
+  - name: concurrency
+    type: string
+    description: The most requests in flight at once.
+    default: "32"
   - name: timeout
     type: string
     description: The longest single wait, soak excluded.
@@ -71,6 +75,8 @@ spec:
       value: $(params.namespace)
     - name: BELAY_ACCEPT
       value: $(params.accept)
+    - name: BELAY_CONCURRENCY
+      value: $(params.concurrency)
     - name: BELAY_TIMEOUT
       value: $(params.timeout)
     - name: BELAY_SOAK

@@ -32,11 +32,13 @@ func subject(s *stage.Session, side *record.Side) verify.Subject {
 }
 
 // Observe records how the installed operator fares, without writing to anything but the record.
-func Observe(ctx context.Context, s *stage.Session, plan *record.Plan) error {
+func Observe(ctx context.Context, s *stage.Session, plan *record.Plan, overheard *verify.Overheard) error {
 	if s.Settings.PlanOnly {
 		return nil
 	}
-	baseline, err := verify.Observe(ctx, s.Cluster, subject(s, &plan.From))
+	installed := subject(s, &plan.From)
+	installed.Overheard = overheard
+	baseline, err := verify.Observe(ctx, s.Cluster, installed)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"belay/internal/rollout/depend"
 	"belay/internal/source"
 	"belay/internal/stage/converge"
+	"belay/internal/verify"
 	"belay/internal/workload"
 )
 
@@ -28,6 +29,7 @@ func (d *Draft) check(ctx context.Context) error {
 	s := d.session
 	transition := s.Transition(d.Plan)
 	objects := &preflight.Check{Cluster: s.Cluster, Run: s.Record, Plan: d.Plan, ReadOnly: s.Settings.ReadOnly, Reshaped: d.reshaped()}
+	overheard := verify.NewOverheard()
 	checks := []func(context.Context) ([]finding.Finding, error){
 		objects.Objects,
 		func(ctx context.Context) ([]finding.Finding, error) {
@@ -40,13 +42,16 @@ func (d *Draft) check(ctx context.Context) error {
 			return objects.Images(ctx, d.imageLookup(ctx)), nil
 		},
 		func(ctx context.Context) ([]finding.Finding, error) {
-			return crdcheck.Check(ctx, s.Cluster, transition, crdcheck.Options{Rendered: d.Plan.To.Objects, ReadOnly: s.Settings.ReadOnly})
+			defer overheard.Close()
+			return crdcheck.Check(ctx, s.Cluster, transition, crdcheck.Options{Rendered: d.Plan.To.Objects, ReadOnly: s.Settings.ReadOnly, Listen: overheard.Listen})
 		},
 		func(ctx context.Context) ([]finding.Finding, error) {
 			return workload.Assess(ctx, s.Cluster, withCRDs(&d.Plan.From), withCRDs(&d.Plan.To), s.Profile.RollingUpdate)
 		},
 		func(ctx context.Context) ([]finding.Finding, error) { return depend.Check(ctx, s, d.Plan) },
-		func(ctx context.Context) ([]finding.Finding, error) { return nil, converge.Observe(ctx, s, d.Plan) },
+		func(ctx context.Context) ([]finding.Finding, error) {
+			return nil, converge.Observe(ctx, s, d.Plan, overheard)
+		},
 	}
 	results := make([][]finding.Finding, len(checks))
 	group, ctx := errgroup.WithContext(ctx)

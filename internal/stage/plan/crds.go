@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,6 +17,9 @@ import (
 	"belay/internal/kube"
 	"belay/internal/release"
 )
+
+// crdsAtOnce is low because one CRD can take many megabytes to decode.
+const crdsAtOnce = 4
 
 type definition = apiextensionsv1.CustomResourceDefinition
 
@@ -41,11 +45,12 @@ func (d *Draft) pairCRDs(ctx context.Context) error {
 	id, shipped := d.session.Record.Release, d.Plan.To.CRDs
 	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.Plan.To.CRDNames(), d.installedCRDs))))
 	d.Plan.To.CRDs = nil
-	for _, name := range names {
-		live, err := kube.For[definition](d.session.Cluster, kube.CRDs, "").Find(ctx, name)
-		if err != nil {
-			return fmt.Errorf("reading the CRD %s: %w", name, err)
-		}
+	found, err := d.findCRDs(ctx, names)
+	if err != nil {
+		return err
+	}
+	for i, name := range names {
+		live := found[i]
 		var target *definition
 		if at := slices.IndexFunc(shipped, func(crd definition) bool { return crd.Name == name }); at >= 0 {
 			target = &shipped[at]
@@ -69,6 +74,22 @@ func (d *Draft) pairCRDs(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// findCRDs gives nil for one that does not exist.
+func (d *Draft) findCRDs(ctx context.Context, names []string) ([]*definition, error) {
+	found := make([]*definition, len(names))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(crdsAtOnce)
+	for i, name := range names {
+		group.Go(func() (err error) {
+			if found[i], err = kube.For[definition](d.session.Cluster, kube.CRDs, "").Find(ctx, name); err != nil {
+				return fmt.Errorf("reading the CRD %s: %w", name, err)
+			}
+			return nil
+		})
+	}
+	return found, group.Wait()
 }
 
 func (d *Draft) leaveForeign(object string, live, target *definition) {
