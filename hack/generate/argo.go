@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"path"
+	"slices"
 
 	argo "github.com/argoproj/argo-workflows/v3/pkg/apis/workflow/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,8 +21,7 @@ const (
 func argoManifests() []manifest {
 	var all []manifest
 	for _, t := range tasks() {
-		spec := argo.WorkflowSpec{ServiceAccountName: t.account, Entrypoint: t.name, Arguments: argoArguments(t.parameters()), Templates: []argo.Template{argoTemplate(t)}}
-		all = append(all, file("tasks", "argo", t.objectName, workflowTemplate(t.objectName, "Belay: "+t.name, t.summary, spec)))
+		all = append(all, file("tasks", "argo", t.objectName, argoTask(t)))
 	}
 	for _, p := range pipelines() {
 		all = append(all, file("pipelines", "argo", p.name, argoPipeline(p)))
@@ -52,12 +52,19 @@ func argoArguments(offered []settings.Setting) argo.Arguments {
 	return arguments
 }
 
+// argoTask has the template that other workflows call, and an entrypoint for those who submit it by itself.
+func argoTask(t task) *argo.WorkflowTemplate {
+	alone := argoPipeline(pipeline{name: t.objectName, title: "Belay: " + t.name, summary: t.summary, main: t})
+	alone.Spec.Templates = append([]argo.Template{argoTemplate(t)}, alone.Spec.Templates...)
+	return alone
+}
+
 // argoTemplate holds all that its pod needs, since a templateRef takes nothing else from the WorkflowTemplate.
 func argoTemplate(t task) argo.Template {
 	template := argo.Template{
 		Name:               t.name,
 		ServiceAccountName: t.account,
-		Inputs:             argo.Inputs{Parameters: argoArguments(t.parameters()).Parameters},
+		Inputs:             argo.Inputs{Parameters: argoArguments(slices.Concat(t.parameters(), submission)).Parameters},
 		Volumes:            []corev1.Volume{emptyDir("tmp"), emptyDir("results")},
 		PodSpecPatch:       restrictedExecutor(),
 	}
@@ -78,6 +85,7 @@ func argoTemplate(t task) argo.Template {
 		nodes = append(nodes, argo.ContainerNode{Container: container, Dependencies: previous})
 		previous = []string{container.Name}
 	}
+	nodes[0].Env = append(nodes[0].Env, submissionEnvironment()...)
 	// Only a container of this name has outputs.
 	nodes[len(nodes)-1].Name = "main"
 	results := []corev1.VolumeMount{{Name: "results", MountPath: argoResults}}
@@ -123,8 +131,12 @@ func argoWrapper(name string, inner argo.Template) argo.Template {
 
 func argoCall(name string, p pipeline, t task, when string) argo.Template {
 	call := argo.WorkflowStep{Name: t.name, TemplateRef: &argo.TemplateRef{Name: t.objectName, Template: t.name}, When: when}
+	if t.objectName == p.name {
+		call.Template, call.TemplateRef = t.name, nil
+	}
 	for _, setting := range t.parameters() {
 		call.Arguments.Parameters = append(call.Arguments.Parameters, argo.Parameter{Name: setting.Parameter, Value: argo.AnyStringPtr(p.argument(setting, argoArgument))})
 	}
+	call.Arguments.Parameters = append(call.Arguments.Parameters, submissionArguments(p)...)
 	return argo.Template{Name: name, Steps: []argo.ParallelSteps{{Steps: []argo.WorkflowStep{call}}}}
 }

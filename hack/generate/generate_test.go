@@ -1,17 +1,21 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	argo "github.com/argoproj/argo-workflows/v3/pkg/apis/workflow/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	tekton "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	runresult "github.com/tektoncd/pipeline/pkg/result"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"belay/internal/settings"
@@ -43,6 +47,30 @@ func TestTektonAcceptsEveryTaskAndPipeline(t *testing.T) {
 	}
 }
 
+func TestTektonsObjectsCarryTheCatalogsMetadata(t *testing.T) {
+	for _, m := range tektonManifests() {
+		meta := m.objects[0].(metav1.Object)
+		assert.Regexp(t, `^\d+\.\d+\.\d+$`, meta.GetLabels()["app.kubernetes.io/version"], m.path)
+		for _, key := range []string{"displayName", "categories", "tags", "platforms", "pipelines.minVersion"} {
+			assert.NotEmpty(t, meta.GetAnnotations()["tekton.dev/"+key], "%s: %s", m.path, key)
+		}
+	}
+}
+
+// The kubelet shares 12 KiB of termination messages among a pod's containers, and cuts off what is longer.
+func TestResultsFitInATerminationMessage(t *testing.T) {
+	const podsShare, tektonsContainers, longestResult = 12 << 10, 1, 256
+	for _, each := range tasks() {
+		message := []runresult.RunResult{{Key: "StartedAt", Value: time.RFC3339Nano, ResultType: runresult.InternalTektonResultType}}
+		for _, r := range each.results {
+			message = append(message, runresult.RunResult{Key: r.name, Value: strings.Repeat("x", longestResult), ResultType: runresult.TaskRunResultType})
+		}
+		encoded, err := json.Marshal(message)
+		require.NoError(t, err)
+		assert.Less(t, len(encoded), min(4096, podsShare/(len(each.steps)+tektonsContainers)), each.objectName)
+	}
+}
+
 func TestTextThatLooksLikeAnotherTypeStaysText(t *testing.T) {
 	values := map[string]string{"a": "no", "b": "1.20", "c": "", "d": "null", "e": "{{x}}", "f": "1:30", "g": "two\nlines\n", "h": "true"}
 	data, err := manifest{objects: []object{&corev1.ConfigMap{Data: values}}}.encode()
@@ -69,6 +97,9 @@ func TestParametersReachStepsOnlyAsWholeVariables(t *testing.T) {
 			for _, match := range whole.FindAllStringSubmatch(string(data), -1) {
 				assert.Equal(t, strings.ReplaceAll(strings.ToLower(match[1]), "_", "-"), match[2])
 				used[match[2]] = true
+			}
+			for _, setting := range submission {
+				delete(used, setting.Parameter)
 			}
 			assert.Equal(t, offered, used, each.objectName)
 			assert.NotRegexp(t, `params\.|inputs\.parameters|script:`, whole.ReplaceAllString(string(data), ""), each.objectName)
@@ -142,6 +173,7 @@ func TestDriftFindsChangedMissingAndLeftOverFiles(t *testing.T) {
 		"tasks/argo/same.yaml":    []byte(yamlHeader),
 		"tasks/argo/changed.yaml": []byte(yamlHeader + "a: 1\n"),
 		"tasks/argo/gone.yaml":    []byte(yamlHeader),
+		"pipelines/a/b/gone.yaml": []byte(yamlHeader),
 		"tasks/argo/written.yaml": []byte("# by hand\n"),
 	}
 	drifted, err := before.drift(root)
@@ -151,7 +183,7 @@ func TestDriftFindsChangedMissingAndLeftOverFiles(t *testing.T) {
 	after := tree{"tasks/argo/same.yaml": []byte(yamlHeader), "tasks/argo/changed.yaml": []byte(yamlHeader), "docs/new.md": []byte("x")}
 	drifted, err = after.drift(root)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"docs/new.md", "tasks/argo/changed.yaml", "tasks/argo/gone.yaml"}, drifted)
+	assert.Equal(t, []string{"docs/new.md", "pipelines/a/b/gone.yaml", "tasks/argo/changed.yaml", "tasks/argo/gone.yaml"}, drifted)
 
 	require.NoError(t, after.write(root, drifted))
 	drifted, err = after.drift(root)

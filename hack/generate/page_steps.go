@@ -21,11 +21,7 @@ func stepsPage() []byte {
 	p.paragraph("Each is a Pipeline in [Tekton](tekton.md) and a WorkflowTemplate in [Argo](argo.md). `run` defaults to the UID of the PipelineRun or Workflow.")
 	p.table("Name", "What it does", "Parameters")
 	for _, pipeline := range pipelines() {
-		var names []string
-		for _, setting := range pipeline.parameters() {
-			names = append(names, setting.Parameter)
-		}
-		p.row(code(pipeline.name), pipeline.summary, code(names...))
+		p.row(code(pipeline.name), pipeline.summary, code(pipeline.parameterNames()...))
 	}
 
 	p.paragraph("## Tasks")

@@ -85,6 +85,14 @@ func (p pipeline) parameters() []settings.Setting {
 	return offered
 }
 
+func (p pipeline) parameterNames() []string {
+	var names []string
+	for _, setting := range p.parameters() {
+		names = append(names, setting.Parameter)
+	}
+	return names
+}
+
 // argument is what the pipeline passes for a task's parameter. The function spells a reference to the pipeline's own.
 func (p pipeline) argument(setting settings.Setting, reference func(parameter string) string) string {
 	if slices.Contains(p.withheld, setting.Parameter) {

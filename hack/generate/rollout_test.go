@@ -29,14 +29,10 @@ func TestARolloutHasNoTimeoutAndOutlivesItsPod(t *testing.T) {
 	assert.NotNil(t, template.RetryStrategy)
 }
 
-// Both engines pass over a parameter that a pipeline does not have, which would switch a guard off.
+// Tekton passes over a parameter that a pipeline does not have, which would switch a guard off.
 func TestChildrenTakeWhatARolloutPasses(t *testing.T) {
 	shared := []string{"run", "operator", "environment", "kubeconfig-secret", "values-secret", "version", "digest", "accept", "timeout"}
 	for name, passed := range map[string][]string{launch.PlanPipeline: shared, launch.UpgradePipeline: append([]string{"approved-plan", "soak"}, shared...)} {
-		var offered []string
-		for _, setting := range pipelineNamed(t, name).parameters() {
-			offered = append(offered, setting.Parameter)
-		}
-		assert.Subset(t, offered, passed, name)
+		assert.Subset(t, pipelineNamed(t, name).parameterNames(), passed, name)
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"belay/internal/settings"
 )
 
+// tektonMinVersion is the oldest long-term release that gives a Pipeline the results of a Task that failed.
+const tektonMinVersion = "1.12.0"
+
 func tektonManifests() []manifest {
 	var all []manifest
 	for _, t := range tasks() {
@@ -30,7 +33,7 @@ func tektonMeta(name, title string) metav1.ObjectMeta {
 		"tekton.dev/categories":           "Deployment",
 		"tekton.dev/tags":                 "operator, upgrade, helm, crd",
 		"tekton.dev/platforms":            "linux/amd64,linux/arm64",
-		"tekton.dev/pipelines.minVersion": "1.9.0",
+		"tekton.dev/pipelines.minVersion": tektonMinVersion,
 		"artifacthub.io/category":         "integration-delivery",
 	}
 	return meta
@@ -63,11 +66,11 @@ func tektonTask(t task) *tekton.Task {
 		step.SetContainerFields(container)
 		spec.Steps = append(spec.Steps, step)
 	}
-	return &tekton.Task{
-		TypeMeta:   typeMeta(tekton.SchemeGroupVersion, "Task"),
-		ObjectMeta: tektonMeta(t.objectName, "Belay: "+t.name),
-		Spec:       spec,
-	}
+	meta := tektonMeta(t.objectName, "Belay: "+t.name)
+	// A pod inherits this, and its first step then starts at once. Otherwise it waits for every container to run,
+	// for Tekton to see that and set this, and for the kubelet to pass it on. The Task has no sidecar to wait for.
+	meta.Annotations["tekton.dev/ready"] = "READY"
+	return &tekton.Task{TypeMeta: typeMeta(tekton.SchemeGroupVersion, "Task"), ObjectMeta: meta, Spec: spec}
 }
 
 func tektonPipeline(p pipeline) *tekton.Pipeline {

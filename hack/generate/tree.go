@@ -17,7 +17,7 @@ type tree map[string][]byte
 func (t tree) drift(root string) ([]string, error) {
 	checkout := os.DirFS(root)
 	paths := slices.Collect(maps.Keys(t))
-	for _, pattern := range []string{"tasks/*/*.yaml", "pipelines/*/*.yaml"} {
+	for _, pattern := range []string{"tasks/*/*.yaml", "pipelines/*/*.yaml", "pipelines/*/*/*.yaml"} {
 		present, err := fs.Glob(checkout, pattern)
 		if err != nil {
 			return nil, err

@@ -80,12 +80,17 @@ func selfContained(manifests string) ([]bundled, error) {
 				if at < 0 {
 					return nil, fmt.Errorf("the Pipeline %s needs the Task %s, which is not in the release", pipeline.Name, call.TaskRef.Name)
 				}
-				calls[i].TaskRef, calls[i].TaskSpec = nil, &tekton.EmbeddedTask{TaskSpec: tasks[at].Spec}
+				calls[i].TaskRef, calls[i].TaskSpec = nil, embedded(tasks[at])
 			}
 		}
 		objects = append(objects, pipeline)
 	}
 	return objects, nil
+}
+
+// embedded keeps the Task's annotations, which its pod inherits.
+func embedded(task *tekton.Task) *tekton.EmbeddedTask {
+	return &tekton.EmbeddedTask{Metadata: tekton.PipelineTaskMetadata{Annotations: task.Annotations}, TaskSpec: task.Spec}
 }
 
 func decode[T any](manifests, kind string) ([]*T, error) {

@@ -69,6 +69,9 @@ func Execute[S, R any, P Reporter[R]](ctx context.Context, definition settings.S
 
 	folder, _ := env("BELAY_RESULTS")
 	err := writeResults(folder, nil)
+	if err == nil {
+		err = checkSubmission(ctx, env)
+	}
 	var values S
 	if err == nil {
 		err = readSettings(ctx, env, &values)
@@ -133,6 +136,14 @@ func readSettings[S any](ctx context.Context, env environment, into *S) error {
 		return fault.BadInput("%s: %w", variable, err)
 	}
 	return nil
+}
+
+func checkSubmission(ctx context.Context, env environment) error {
+	var submission settings.Submission
+	if err := readSettings(ctx, env, &submission); err != nil {
+		return err
+	}
+	return submission.Check()
 }
 
 func answerFlag(definition settings.Step, flag string) int {

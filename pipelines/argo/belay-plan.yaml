@@ -48,6 +48,10 @@ spec:
             value: '{{workflow.parameters.values-secret}}'
           - name: concurrency
             value: '{{workflow.parameters.concurrency}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,release,namespace,chart,manifests,version,digest,plain-http,accept,read-only,timeout,environment,kubeconfig-secret,values-secret,concurrency,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
         templateRef:
           name: belay-stage-plan
           template: plan

@@ -30,6 +30,10 @@ spec:
             value: '{{workflow.parameters.environment}}'
           - name: kubeconfig-secret
             value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,release,namespace,timeout,environment,kubeconfig-secret,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
         templateRef:
           name: belay-step-review
           template: review

@@ -40,6 +40,10 @@ spec:
             value: '{{workflow.parameters.kubeconfig-secret}}'
           - name: values-secret
             value: '{{workflow.parameters.values-secret}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,release,namespace,accept,concurrency,undo,recreate,timeout,environment,kubeconfig-secret,values-secret,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
         templateRef:
           name: belay-step-rollback
           template: rollback

@@ -36,6 +36,10 @@ spec:
             value: '{{workflow.parameters.timeout}}'
           - name: soak
             value: '{{workflow.parameters.soak}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,repository,version,until,accept,trigger,parallel,timeout,soak,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
         templateRef:
           name: belay-step-rollout
           template: rollout

@@ -50,6 +50,10 @@ spec:
             value: '{{workflow.parameters.approved-plan}}'
           - name: concurrency
             value: '{{workflow.parameters.concurrency}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,release,namespace,chart,manifests,version,digest,plain-http,accept,timeout,soak,environment,kubeconfig-secret,values-secret,approved-plan,concurrency,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
         templateRef:
           name: belay-stage
           template: stage
@@ -86,6 +90,10 @@ spec:
             value: '{{workflow.parameters.kubeconfig-secret}}'
           - name: values-secret
             value: '{{workflow.parameters.values-secret}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,release,namespace,chart,manifests,version,digest,plain-http,accept,timeout,soak,environment,kubeconfig-secret,values-secret,approved-plan,concurrency,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
         templateRef:
           name: belay-step-rollback
           template: rollback

@@ -68,6 +68,12 @@ spec:
       - name: concurrency
         value: "32"
         description: The most requests in flight at once.
+      - name: given-parameters
+        value: ""
+        description: The names of the workflow's parameters. Belay's own workflows set this.
+      - name: known-parameters
+        value: ""
+        description: The names that given-parameters may hold.
     outputs:
       parameters:
       - name: state
@@ -139,6 +145,10 @@ spec:
               fieldPath: metadata.namespace
         - name: BELAY_RESULTS
           value: /results
+        - name: BELAY_GIVEN_PARAMETERS
+          value: '{{inputs.parameters.given-parameters}}'
+        - name: BELAY_KNOWN_PARAMETERS
+          value: '{{inputs.parameters.known-parameters}}'
         resources:
           requests:
             cpu: 35m
@@ -224,7 +234,49 @@ spec:
       emptyDir: {}
     activeDeadlineSeconds: 3600
     podSpecPatch: '{"initContainers":[{"name":"init","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}],"containers":[{"name":"wait","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}]}'
-  entrypoint: plan
+  - name: main
+    steps:
+    - - name: plan
+        template: plan
+        arguments:
+          parameters:
+          - name: run
+            value: '{{workflow.parameters.run}}'
+          - name: operator
+            value: '{{workflow.parameters.operator}}'
+          - name: release
+            value: '{{workflow.parameters.release}}'
+          - name: namespace
+            value: '{{workflow.parameters.namespace}}'
+          - name: chart
+            value: '{{workflow.parameters.chart}}'
+          - name: manifests
+            value: '{{workflow.parameters.manifests}}'
+          - name: version
+            value: '{{workflow.parameters.version}}'
+          - name: digest
+            value: '{{workflow.parameters.digest}}'
+          - name: plain-http
+            value: '{{workflow.parameters.plain-http}}'
+          - name: accept
+            value: '{{workflow.parameters.accept}}'
+          - name: read-only
+            value: '{{workflow.parameters.read-only}}'
+          - name: timeout
+            value: '{{workflow.parameters.timeout}}'
+          - name: environment
+            value: '{{workflow.parameters.environment}}'
+          - name: kubeconfig-secret
+            value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: values-secret
+            value: '{{workflow.parameters.values-secret}}'
+          - name: concurrency
+            value: '{{workflow.parameters.concurrency}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,release,namespace,chart,manifests,version,digest,plain-http,accept,read-only,timeout,environment,kubeconfig-secret,values-secret,concurrency,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
+  entrypoint: main
   arguments:
     parameters:
     - name: run

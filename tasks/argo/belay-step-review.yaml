@@ -35,6 +35,12 @@ spec:
       - name: kubeconfig-secret
         value: ""
         description: 'The Secret whose kubeconfig key leads to the run''s cluster. Empty: the cluster that the step runs in.'
+      - name: given-parameters
+        value: ""
+        description: The names of the workflow's parameters. Belay's own workflows set this.
+      - name: known-parameters
+        value: ""
+        description: The names that given-parameters may hold.
     outputs:
       parameters:
       - name: state
@@ -87,6 +93,10 @@ spec:
             fieldPath: metadata.namespace
       - name: BELAY_RESULTS
         value: /results
+      - name: BELAY_GIVEN_PARAMETERS
+        value: '{{inputs.parameters.given-parameters}}'
+      - name: BELAY_KNOWN_PARAMETERS
+        value: '{{inputs.parameters.known-parameters}}'
       resources:
         requests:
           cpu: 70m
@@ -115,7 +125,31 @@ spec:
     activeDeadlineSeconds: 3600
     serviceAccountName: belay-reader
     podSpecPatch: '{"initContainers":[{"name":"init","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}],"containers":[{"name":"wait","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}]}'
-  entrypoint: review
+  - name: main
+    steps:
+    - - name: review
+        template: review
+        arguments:
+          parameters:
+          - name: run
+            value: '{{workflow.parameters.run}}'
+          - name: operator
+            value: '{{workflow.parameters.operator}}'
+          - name: release
+            value: '{{workflow.parameters.release}}'
+          - name: namespace
+            value: '{{workflow.parameters.namespace}}'
+          - name: timeout
+            value: '{{workflow.parameters.timeout}}'
+          - name: environment
+            value: '{{workflow.parameters.environment}}'
+          - name: kubeconfig-secret
+            value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,release,namespace,timeout,environment,kubeconfig-secret,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
+  entrypoint: main
   arguments:
     parameters:
     - name: run

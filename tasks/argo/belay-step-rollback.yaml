@@ -53,6 +53,12 @@ spec:
       - name: values-secret
         value: ""
         description: A Secret whose values.yaml key lies over the profile's values.
+      - name: given-parameters
+        value: ""
+        description: The names of the workflow's parameters. Belay's own workflows set this.
+      - name: known-parameters
+        value: ""
+        description: The names that given-parameters may hold.
     outputs:
       parameters:
       - name: state
@@ -97,6 +103,10 @@ spec:
             fieldPath: metadata.namespace
       - name: BELAY_RESULTS
         value: /results
+      - name: BELAY_GIVEN_PARAMETERS
+        value: '{{inputs.parameters.given-parameters}}'
+      - name: BELAY_KNOWN_PARAMETERS
+        value: '{{inputs.parameters.known-parameters}}'
       resources:
         requests:
           cpu: 70m
@@ -124,7 +134,41 @@ spec:
       emptyDir: {}
     activeDeadlineSeconds: 7200
     podSpecPatch: '{"initContainers":[{"name":"init","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}],"containers":[{"name":"wait","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}]}'
-  entrypoint: rollback
+  - name: main
+    steps:
+    - - name: rollback
+        template: rollback
+        arguments:
+          parameters:
+          - name: run
+            value: '{{workflow.parameters.run}}'
+          - name: operator
+            value: '{{workflow.parameters.operator}}'
+          - name: release
+            value: '{{workflow.parameters.release}}'
+          - name: namespace
+            value: '{{workflow.parameters.namespace}}'
+          - name: accept
+            value: '{{workflow.parameters.accept}}'
+          - name: concurrency
+            value: '{{workflow.parameters.concurrency}}'
+          - name: undo
+            value: '{{workflow.parameters.undo}}'
+          - name: recreate
+            value: '{{workflow.parameters.recreate}}'
+          - name: timeout
+            value: '{{workflow.parameters.timeout}}'
+          - name: environment
+            value: '{{workflow.parameters.environment}}'
+          - name: kubeconfig-secret
+            value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: values-secret
+            value: '{{workflow.parameters.values-secret}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,release,namespace,accept,concurrency,undo,recreate,timeout,environment,kubeconfig-secret,values-secret,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
+  entrypoint: main
   arguments:
     parameters:
     - name: run

@@ -48,6 +48,12 @@ spec:
       - name: soak
         value: ""
         description: 'How long each upgraded operator is watched. Empty: the environment''s, or else the stage''s default.'
+      - name: given-parameters
+        value: ""
+        description: The names of the workflow's parameters. Belay's own workflows set this.
+      - name: known-parameters
+        value: ""
+        description: The names that given-parameters may hold.
     outputs:
       parameters:
       - name: state
@@ -114,6 +120,10 @@ spec:
             fieldPath: metadata.namespace
       - name: BELAY_RESULTS
         value: /results
+      - name: BELAY_GIVEN_PARAMETERS
+        value: '{{inputs.parameters.given-parameters}}'
+      - name: BELAY_KNOWN_PARAMETERS
+        value: '{{inputs.parameters.known-parameters}}'
       resources:
         requests:
           cpu: 70m
@@ -144,7 +154,37 @@ spec:
       retryPolicy: Always
       expression: lastRetry.exitCode not in ["1", "2", "3"]
     podSpecPatch: '{"initContainers":[{"name":"init","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}],"containers":[{"name":"wait","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}]}'
-  entrypoint: rollout
+  - name: main
+    steps:
+    - - name: rollout
+        template: rollout
+        arguments:
+          parameters:
+          - name: run
+            value: '{{workflow.parameters.run}}'
+          - name: operator
+            value: '{{workflow.parameters.operator}}'
+          - name: repository
+            value: '{{workflow.parameters.repository}}'
+          - name: version
+            value: '{{workflow.parameters.version}}'
+          - name: until
+            value: '{{workflow.parameters.until}}'
+          - name: accept
+            value: '{{workflow.parameters.accept}}'
+          - name: trigger
+            value: '{{workflow.parameters.trigger}}'
+          - name: parallel
+            value: '{{workflow.parameters.parallel}}'
+          - name: timeout
+            value: '{{workflow.parameters.timeout}}'
+          - name: soak
+            value: '{{workflow.parameters.soak}}'
+          - name: given-parameters
+            value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
+          - name: known-parameters
+            value: run,operator,repository,version,until,accept,trigger,parallel,timeout,soak,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
+  entrypoint: main
   arguments:
     parameters:
     - name: run

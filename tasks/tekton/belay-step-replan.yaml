@@ -10,8 +10,9 @@ metadata:
     artifacthub.io/category: integration-delivery
     tekton.dev/categories: Deployment
     tekton.dev/displayName: 'Belay: replan'
-    tekton.dev/pipelines.minVersion: 1.9.0
+    tekton.dev/pipelines.minVersion: 1.12.0
     tekton.dev/platforms: linux/amd64,linux/arm64
+    tekton.dev/ready: READY
     tekton.dev/tags: operator, upgrade, helm, crd
 spec:
   params:
