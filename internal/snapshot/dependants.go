@@ -1,11 +1,13 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,7 +35,7 @@ func (d dependant) resource() schema.GroupVersionResource {
 }
 
 // eachObject visits, concurrently, the metadata of every object in the cluster whose kind is not skipped.
-// It returns the resources that it could not list.
+// After a broken connection it may visit an object twice. It returns the resources that it could not list.
 func eachObject(ctx context.Context, c *kube.Client, concurrency int, skip map[schema.GroupKind]bool,
 	visit func(object dependant, annotations map[string]string) error,
 ) ([]string, error) {
@@ -41,16 +43,17 @@ func eachObject(ctx context.Context, c *kube.Client, concurrency int, skip map[s
 	if err != nil {
 		return nil, err
 	}
-	s := &search{client: c.WithPatience(min(c.Patience, foreignPatience)), skip: skip, visit: visit}
+	s := &search{client: c, skip: skip, visit: visit}
 	tasks, tasksCtx := limited(ctx, concurrency)
 	for _, group := range groups {
 		tasks.Go(func() error { return s.group(tasksCtx, group) })
 	}
-	if err := tasks.Wait(); err != nil {
+	// Once the context has ended every list fails, which says nothing about its resource.
+	if err := cmp.Or(tasks.Wait(), ctx.Err()); err != nil {
 		return nil, err
 	}
 	slices.Sort(s.unchecked)
-	return s.unchecked, ctx.Err()
+	return s.unchecked, nil
 }
 
 func apiGroups(ctx context.Context, c *kube.Client) ([]metav1.APIGroup, error) {
@@ -77,7 +80,11 @@ func (s *search) group(ctx context.Context, group metav1.APIGroup) error {
 	// Events are many, a list of ComponentStatuses probes the control plane, and neither has owners.
 	done := map[string]bool{"events": true, "componentstatuses": true}
 	for _, version := range group.Versions {
-		resources, err := s.client.Resources(ctx, schema.GroupVersion{Group: group.Name, Version: version.Version})
+		var resources []kube.Resource
+		err := s.ask(group.Name, func(c *kube.Client) (err error) {
+			resources, err = c.Resources(ctx, schema.GroupVersion{Group: group.Name, Version: version.Version})
+			return err
+		})
 		if err != nil {
 			s.miss(path.Join(group.Name, version.Version))
 		}
@@ -97,19 +104,31 @@ func (s *search) group(ctx context.Context, group metav1.APIGroup) error {
 // list returns only the visitor's errors.
 func (s *search) list(ctx context.Context, resource kube.Resource) (visitErr error) {
 	apiVersion := resource.GroupVersion().String()
-	api := kube.For[metav1.PartialObjectMetadata](s.client, resource.GroupVersionResource, "")
-	err := api.Each(ctx, kube.Selection{}, func(object *metav1.PartialObjectMetadata) error {
-		visitErr = s.visit(dependant{
-			Ref:      kube.Ref{APIVersion: apiVersion, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name},
-			Resource: resource.Resource, UID: object.UID, Owners: object.OwnerReferences,
-		}, object.Annotations)
-		return visitErr
+	err := s.ask(resource.Group, func(c *kube.Client) error {
+		api := kube.For[metav1.PartialObjectMetadata](c, resource.GroupVersionResource, "")
+		return api.Each(ctx, kube.Selection{}, func(object *metav1.PartialObjectMetadata) error {
+			visitErr = s.visit(dependant{
+				Ref:      kube.Ref{APIVersion: apiVersion, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name},
+				Resource: resource.Resource, UID: object.UID, Owners: object.OwnerReferences,
+			}, object.Annotations)
+			return visitErr
+		})
 	})
 	// Resources that store nothing, such as TokenReviews, have no list.
 	if err != nil && visitErr == nil && !apierrors.IsMethodNotSupported(err) && !apierrors.IsNotFound(err) {
 		s.miss(resource.GroupResource().String())
 	}
 	return visitErr
+}
+
+// ask is brief with a group that may be someone else's, as any with a dot in its name, unless the API server itself is away.
+func (s *search) ask(group string, read func(*kube.Client) error) error {
+	if strings.Contains(group, ".") {
+		if err := read(s.client.WithPatience(min(s.client.Patience, foreignPatience))); !kube.Silent(err) {
+			return err
+		}
+	}
+	return read(s.client)
 }
 
 func (s *search) miss(what string) {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -146,7 +147,7 @@ func (c *recreation) create(ctx context.Context, kind *savedKind, before *unstru
 	}
 	api, ref := kind.api(c.client, before.GetNamespace()), kube.RefOf(before)
 	var live *unstructured.Unstructured
-	err = c.outlastLag(ctx, func(err error) bool { return apierrors.IsNotFound(err) && !namespaceGone(err) }, func() (err error) {
+	err = c.outlastLag(ctx, notServedYet, func() (err error) {
 		live, err = c.createOnce(ctx, api, object)
 		return err
 	})
@@ -263,6 +264,11 @@ func (c *recreation) newUID(former types.UID) types.UID {
 	stored, _ := c.newUIDs.Load(former)
 	uid, _ := stored.(types.UID)
 	return uid
+}
+
+// notServedYet also covers an API server that still takes the CRD for the one that was being deleted.
+func notServedYet(err error) bool {
+	return apierrors.IsNotFound(err) && !namespaceGone(err) || strings.Contains(err.Error(), "custom resource definition is terminating")
 }
 
 func namespaceGone(err error) bool {

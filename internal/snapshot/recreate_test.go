@@ -34,29 +34,40 @@ func (w *world) createChild(name string, owner *unstructured.Unstructured) *unst
 	return w.create(child)
 }
 
-// awaitCollection proves that the garbage collector knows Widgets and has caught up.
+// awaitCollection proves that the garbage collector watches Widgets and Secrets, and has seen every earlier write to them:
+// only an event from its watch makes it finish a deletion in the foreground.
 func (w *world) awaitCollection() {
-	w.createSecret("garbage", ownedBy(w.create(w.widget("short-lived", ""))))
-	w.delete(w.widgets(), "short-lived", metav1.DeletePropagationBackground)
-	w.awaitGone(w.secrets(), "garbage")
+	w.create(w.widget("marker", ""))
+	w.createSecret("marker", nil)
+	w.delete(w.widgets(), "marker", metav1.DeletePropagationForeground)
+	w.delete(w.secrets(), "marker", metav1.DeletePropagationForeground)
 }
 
-func (w *world) assertOwned(secret, owner *unstructured.Unstructured) {
+// cutLoose does what an orphaning delete does to dependants. The garbage collector would miss those that it has not seen yet.
+func (w *world) cutLoose(api kube.API[unstructured.Unstructured], names ...string) {
+	for _, name := range names {
+		_, err := api.Patch(w.Context(), name, types.MergePatchType, w.json("metadata: {ownerReferences: null}"), kube.Write{})
+		require.NoError(w, err)
+	}
+}
+
+func (w *world) assertOwned(secret *unstructured.Unstructured, owners []metav1.OwnerReference) {
 	live, err := w.secrets().Get(w.Context(), secret.GetName())
 	require.NoError(w, err)
 	assert.Equal(w, secret.GetUID(), live.GetUID())
-	assert.Equal(w, ownedBy(owner), live.GetOwnerReferences())
+	assert.Equal(w, owners, live.GetOwnerReferences())
 	assert.Empty(w, live.GetAnnotations())
 }
 
 // restoreThroughKills dies after every single write, until the work is done.
-func (w *world) restoreThroughKills(receipt Receipt, options Options) {
+func (w *world) restoreThroughKills(receipt Receipt, options Options, afterKill func()) {
 	for range 30 {
 		_, err := Restore(w.Context(), w.dyingAfter(1), w.store, receipt, options)
 		if !errors.Is(err, os.ErrProcessDone) {
 			require.NoError(w, err)
 			return
 		}
+		afterKill()
 	}
 	require.Fail(w, "the restore makes no progress")
 }
@@ -74,8 +85,9 @@ func TestDeletedObjectsComeBackOnlyOnRequest(t *testing.T) {
 	w.create(w.widget("canary", "metadata: {labels: {belay/canary: run}}"))
 	receipt := w.take()
 	w.awaitCollection()
-	w.delete(w.widgets(), "parent", metav1.DeletePropagationOrphan)
-	for _, name := range []string{"child", "replaced", "canary"} {
+	w.cutLoose(w.widgets(), "survivor", "child")
+	w.cutLoose(w.secrets(), "s1", "collected")
+	for _, name := range []string{"parent", "child", "replaced", "canary"} {
 		w.delete(w.widgets(), name, metav1.DeletePropagationBackground)
 	}
 	w.delete(w.secrets(), "collected", metav1.DeletePropagationBackground)
@@ -95,7 +107,7 @@ func TestDeletedObjectsComeBackOnlyOnRequest(t *testing.T) {
 
 	assert.Equal(t, Report{Untouched: 1, Recreated: 4, Deleted: 1, Findings: report.Findings}, report)
 	assert.Equal(t, content(parent), content(w.get("parent")))
-	w.assertOwned(secret, w.get("parent"))
+	w.assertOwned(secret, ownedBy(w.get("parent")))
 	assert.Equal(t, survivor.GetUID(), w.get("survivor").GetUID())
 	for child, owner := range map[string]string{"survivor": "parent", "child": "parent", "a-grandchild": "child"} {
 		assert.Equal(t, ownedBy(w.get(owner)), w.get(child).GetOwnerReferences(), child)
@@ -114,16 +126,29 @@ func TestADeletedCRDComesBackWithItsObjectsThroughKills(t *testing.T) {
 	w.createChild("child", parent)
 	receipt := w.take()
 	w.delete(w.crds(), w.crdName(), metav1.DeletePropagationBackground)
-	// The garbage collector cannot judge a reference to a kind that is not served, so this Secret is safe until the CRD is back.
-	secret := w.createSecret("s1", ownedBy(parent))
+	// The garbage collector may remember Widgets in v1. It can never judge a reference to a version that was not served.
+	inOldVersion := func(owner *unstructured.Unstructured) []metav1.OwnerReference {
+		owners := ownedBy(owner)
+		owners[0].APIVersion = w.group + "/v1alpha1"
+		return owners
+	}
+	secret := w.createSecret("s1", inOldVersion(parent))
 
-	w.restoreThroughKills(receipt, Options{Concurrency: 1})
+	w.restoreThroughKills(receipt, Options{Concurrency: 1}, func() {
+		crd, err := w.crds().Find(t.Context(), w.crdName())
+		require.NoError(t, err)
+		live, err := w.secrets().Get(t.Context(), secret.GetName())
+		require.NoError(t, err)
+		if crd != nil {
+			assert.NotEqual(t, inOldVersion(parent), live.GetOwnerReferences(), "a former UID is in sight while its kind is served")
+		}
+	})
 	w.awaitCollection()
 
 	assert.Equal(t, content(parent), content(w.get("parent")))
 	assert.Equal(t, ownedBy(w.get("parent")), w.get("child").GetOwnerReferences())
 	assert.Empty(t, w.get("child").GetAnnotations())
-	w.assertOwned(secret, w.get("parent"))
+	w.assertOwned(secret, inOldVersion(w.get("parent")))
 }
 
 func TestOwnersFirst(t *testing.T) {

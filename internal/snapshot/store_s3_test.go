@@ -2,10 +2,12 @@ package snapshot
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,14 +25,16 @@ func startSeaweedFS(t *testing.T) string {
 	identities := filepath.Join(dir, "s3.json")
 	require.NoError(t, os.WriteFile(identities, []byte(`{"identities": [{"name": "belay", "actions": ["Admin", "Read", "Write", "List"],
 		"credentials": [{"accessKey": "belay", "secretKey": "hunter2"}]}]}`), 0o600))
+	// On an address of its own, no other test can take a port between its choice and its use.
+	address := net.IPv4(127, 1+rand.N[byte](250), rand.N[byte](250), 1+rand.N[byte](250))
 	args := []string{
-		"-logtostderr", "server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
+		"-logtostderr", "server", "-dir=" + dir, "-ip=" + address.String(), "-ip.bind=" + address.String(), "-master.telemetry=false", "-master.peers=none",
 		"-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=64MiB", "-filer.localSocket=" + filepath.Join(dir, "filer.sock"),
 		"-s3", "-s3.config=" + identities, "-s3.port.iceberg=0", "-s3.localSocket=" + filepath.Join(dir, "s3.sock"),
 	}
 	var listeners []net.Listener
 	for _, flag := range []string{"s3.port", "s3.port.grpc", "master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc"} {
-		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: address})
 		require.NoError(t, err)
 		listeners = append(listeners, listener)
 		args = append(args, fmt.Sprintf("-%s=%d", flag, listener.Addr().(*net.TCPAddr).Port))
@@ -58,8 +62,12 @@ func TestS3(t *testing.T) {
 	w.createIncompressible(24)
 	w.create(w.widget("w1", "status: {id: external}"))
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		assert.NoError(c, s3.MakeBucket(t.Context(), "backups", minio.MakeBucketOptions{}))
+		// The service makes buckets before it has a volume to store objects in.
+		made := s3.MakeBucket(t.Context(), "backups", minio.MakeBucketOptions{})
+		_, err := s3.PutObject(t.Context(), "backups", "probe", strings.NewReader(strings.Repeat("x", 1<<20)), 1<<20, minio.PutObjectOptions{})
+		assert.NoError(c, err, "making the bucket: %v", made)
 	}, patience, time.Second)
+	require.NoError(t, s3.RemoveObject(t.Context(), "backups", "probe", minio.RemoveObjectOptions{}))
 	spec := Spec{Name: "run", CRDs: []string{w.crdName()}}
 
 	_, err := Take(t.Context(), w.client, open("mistyped"), spec)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -26,7 +27,7 @@ import (
 )
 
 const (
-	patience = 2 * time.Minute
+	patience = 5 * time.Minute
 	tick     = 100 * time.Millisecond
 	anything = `{type: object, x-kubernetes-preserve-unknown-fields: true}`
 )
@@ -89,7 +90,8 @@ func (w *world) object(text string) *unstructured.Unstructured {
 	return object
 }
 
-// define writes the CRD, and waits until a default that is unique to this call shows that the server uses it.
+// define writes the CRD, and waits until a default that is unique to this call shows that the server uses it,
+// and until discovery lists it.
 func (w *world) define(spec, status string) *apiextensionsv1.CustomResourceDefinition {
 	stamp := testcluster.Name("s")
 	body := w.json(fmt.Sprintf(`
@@ -110,6 +112,11 @@ spec:
 		reply, err := w.widgets().Create(w.Context(), probe, kube.Write{DryRun: true})
 		require.NoError(t, err)
 		assert.Equal(t, stamp, mapAt(reply.Object, "probe")["stamp"])
+		groups, err := apiGroups(w.Context(), w.client)
+		require.NoError(t, err)
+		assert.True(t, slices.ContainsFunc(groups, func(group metav1.APIGroup) bool { return group.Name == w.group }))
+		_, err = w.client.Resolve(w.Context(), probe.GroupVersionKind())
+		assert.NoError(t, err)
 	}, patience, tick)
 	crd := &apiextensionsv1.CustomResourceDefinition{}
 	require.NoError(w, json.Unmarshal(body, crd))
