@@ -80,10 +80,10 @@ func Acquire(ctx context.Context, c *kube.Client, namespace, name, who string) (
 // Taken reports whether a process holds the Lease now.
 func Taken(ctx context.Context, c *kube.Client, namespace, name string) (bool, error) {
 	live, err := kube.For[coordinationv1.Lease](c, kube.Leases, namespace).Find(ctx, name)
-	return live != nil && err == nil && !new(sighting).expired(live), err
+	return live != nil && err == nil && !stale(live), err
 }
 
-// sighting frees a Lease whose holder's clock runs ahead: it has stood still for long enough by our own.
+// sighting is how long a Lease has stood still by our own clock, since the holder's may be ahead or behind.
 type sighting struct {
 	version string
 	since   time.Time
@@ -93,7 +93,13 @@ func (s *sighting) expired(live *coordinationv1.Lease) bool {
 	if s.version != live.ResourceVersion {
 		*s = sighting{live.ResourceVersion, time.Now()}
 	}
-	return time.Since(s.since) >= freeAfter || live.Spec.RenewTime == nil || time.Since(live.Spec.RenewTime.Time) >= freeAfter
+	// However old its stamp looks, the holder may write until the Lease has stood still for writableFor.
+	still := time.Since(s.since)
+	return still >= freeAfter || still >= writableFor && stale(live)
+}
+
+func stale(live *coordinationv1.Lease) bool {
+	return live.Spec.RenewTime == nil || time.Since(live.Spec.RenewTime.Time) >= freeAfter
 }
 
 func (l *Lease) take(ctx context.Context, watched *sighting) (rival string, err error) {

@@ -2,6 +2,7 @@ package lease_test
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -47,24 +48,56 @@ func TestContendersTakeTurns(t *testing.T) {
 	assert.EqualValues(t, 5, turns.Load())
 }
 
-func TestALeaseIsFreeOnlyOnceItsHolderHasGoneQuiet(t *testing.T) {
-	client, namespace := setUp(t)
-	for name, renewed := range map[string]time.Time{"dead": time.Now().Add(-time.Minute), "alive": time.Now().Add(time.Minute)} {
-		_, err := kube.For[coordinationv1.Lease](client, kube.Leases, namespace).Create(t.Context(), &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Name: name},
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("another"), RenewTime: new(metav1.NewMicroTime(renewed))},
-		}, kube.Write{})
-		require.NoError(t, err)
-	}
-	held, err := lease.Acquire(t.Context(), client, namespace, "dead", "next")
+// plant leaves a Lease as a holder whose clock is off by so much would.
+func plant(t *testing.T, client *kube.Client, namespace string, skew time.Duration) {
+	_, err := kube.For[coordinationv1.Lease](client, kube.Leases, namespace).Create(t.Context(), &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: "release"},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("another"), RenewTime: new(metav1.NewMicroTime(time.Now().Add(skew)))},
+	}, kube.Write{})
 	require.NoError(t, err)
-	held.Release()
+}
 
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+func TestALeaseIsFreeOnlyOnceItHasStoodStill(t *testing.T) {
+	t.Parallel()
+	for skew, atLeast := range map[time.Duration]time.Duration{-time.Hour: 6 * time.Second, time.Hour: 10 * time.Second} {
+		t.Run(skew.String(), func(t *testing.T) {
+			client, namespace := setUp(t)
+			plant(t, client, namespace, skew)
+			began := time.Now()
+			held, err := lease.Acquire(t.Context(), client, namespace, "release", "next")
+			require.NoError(t, err)
+			defer held.Release()
+			assert.GreaterOrEqual(t, time.Since(began), atLeast)
+		})
+	}
+}
+
+type transport func(*http.Request) (*http.Response, error)
+
+func (send transport) RoundTrip(request *http.Request) (*http.Response, error) { return send(request) }
+
+func TestAWaitThatEndsNamesTheHolder(t *testing.T) {
+	client, namespace := setUp(t)
+	plant(t, client, namespace, 0)
+	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err = lease.Acquire(ctx, client, namespace, "alive", "next")
+	config, looked := client.Config(), false
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return transport(func(request *http.Request) (*http.Response, error) {
+			if looked {
+				cancel()
+				return nil, ctx.Err()
+			}
+			reply, err := next.RoundTrip(request)
+			looked = err == nil && reply.StatusCode == http.StatusOK
+			return reply, err
+		})
+	})
+	impatient, err := kube.New(config)
+	require.NoError(t, err)
+	_, err = lease.Acquire(ctx, impatient, namespace, "release", "next")
 	require.ErrorIs(t, err, lease.ErrHeld)
-	assert.ErrorContains(t, err, "another")
+	assert.ErrorContains(t, err, ": another")
 }
 
 func TestAStolenLeaseClosesTheFence(t *testing.T) {
