@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -180,6 +181,22 @@ func TestAContainerChangesAroundAHotfixAndReturns(t *testing.T) {
 
 		w.carryOut(change.Backward(run, plan, []*unstructured.Unstructured{saved}))
 		assert.Equal(w, saved.Object["spec"], w.live(from).Object["spec"])
+	})
+}
+
+func TestWhatTheServerMadeOfKubectlsManifestIsNoEdit(t *testing.T) {
+	eachMethod(t, func(w world) {
+		w.id.Manifests = true
+		from := deployment(`image: "a.test/x:1", ports: [{containerPort: 80}], livenessProbe: {httpGet: {port: 80}}, resources: {limits: {cpu: 0.5}}`)
+		to := deployment(`image: "a.test/x:2", resources: {limits: {cpu: 1}}`)
+		installed := w.parse(strings.Replace(from, "x:1", "x:hotfix", 1))[0]
+		live, err := kube.For[unstructured.Unstructured](w.client, kube.Deployments, w.id.Namespace).
+			Create(w.Context(), installed, kube.Write{FieldManager: "kubectl-client-side-apply"})
+		require.NoError(w, err)
+		set := change.Forward(w.plan(from, to))
+		decision, err := set.Decide(set.Pairs[0], live)
+		require.NoError(w, err)
+		assert.Equal(w, []change.Drift{{Path: "spec.template.spec.containers[main].image", Managers: []string{"kubectl-client-side-apply"}}}, decision.Overwritten)
 	})
 }
 

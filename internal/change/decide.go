@@ -43,6 +43,7 @@ func (s *Set) Decide(pair Pair, live *unstructured.Unstructured) (Decision, erro
 		base.SetAPIVersion(pair.Target.GetAPIVersion())
 	}
 	m := merger{owners: ownershipOf(live, s.Release.FieldManager()), liveWins: s.returning, wholeInLists: !builtIn(live)}
+	m.installed = !s.returning && s.Release.Manifests
 	m.rolledBack = !s.returning && live.GetAnnotations()[ActionAnnotation] == rollbackAction
 	d := Decision{Live: live, Desired: m.object(base, pair.Target, live)}
 	d.Kept, d.Overwritten, d.Reverted = m.kept, m.overwritten, m.reverted

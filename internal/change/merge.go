@@ -34,6 +34,8 @@ type merger struct {
 	recalling bool
 	// rolledBack means that the release's own manager may have written back others' edits.
 	rolledBack bool
+	// installed means that kubectl may have written the base, and so owns what the server made of it too.
+	installed bool
 
 	kept, overwritten, reverted []Drift
 }
@@ -134,6 +136,9 @@ func (m *merger) choose(at fieldPath, base, target, live any) any {
 		drift.Managers = m.owners.others(at)
 	}
 	changed := !reflect.DeepEqual(live, base)
+	if m.installed && changed && onlyInstallers(drift.Managers) && storedAs(at, base, live) {
+		drift.Managers = nil
+	}
 	if m.rolledBack && len(drift.Managers) == 0 && changed && restorable(base, live) {
 		drift.Managers = []string{RestoredEdit}
 	}
@@ -157,11 +162,32 @@ func (m *merger) choose(at fieldPath, base, target, live any) any {
 func restorable(declared, live any) bool {
 	switch declared.(type) {
 	case string, bool, int64, float64:
-		a, errA := resource.ParseQuantity(fmt.Sprint(declared))
-		b, errB := resource.ParseQuantity(fmt.Sprint(live))
-		return live != nil && (errA != nil || errB != nil || a.Cmp(b) != 0)
+		return live != nil && !sameQuantity(declared, live)
 	}
 	return false
+}
+
+func sameQuantity(declared, live any) bool {
+	a, errA := resource.ParseQuantity(fmt.Sprint(declared))
+	b, errB := resource.ParseQuantity(fmt.Sprint(live))
+	return errA == nil && errB == nil && a.Cmp(b) == 0
+}
+
+// storedAs reports whether live is the declared value but for added defaults, and the server's spelling of amounts.
+func storedAs(at fieldPath, declared, live any) bool {
+	switch declared := declared.(type) {
+	case map[string]any:
+		liveMap, same := live.(map[string]any)
+		for key, value := range declared {
+			same = same && storedAs(at.field(key), value, liveMap[key])
+		}
+		return same
+	case []any:
+		liveList, _ := live.([]any)
+		return slices.EqualFunc(declared, liveList, func(item, liveItem any) bool { return storedAs(at, item, liveItem) })
+	}
+	isAmount := len(at) > 1 && slices.Contains([]string{"limits", "requests", "hard"}, at[len(at)-2].name)
+	return declared == live || isAmount && sameQuantity(declared, live)
 }
 
 // identityKey returns the first key that every item has, and that is unique within each list.

@@ -87,6 +87,11 @@ func (o ownership) others(at fieldPath) []string {
 	return managers
 }
 
+// onlyInstallers reports whether the managers are all kubectl apply, which writes plain manifests for their release.
+func onlyInstallers(managers []string) bool {
+	return !slices.ContainsFunc(managers, func(manager string) bool { return manager != "kubectl" && manager != "kubectl-client-side-apply" })
+}
+
 // appliedAlone reports whether leaving a field out of a server-side apply would remove it.
 func (o ownership) appliedAlone(at fieldPath) bool {
 	holders := slices.DeleteFunc(slices.Clone(o.claims), func(c claim) bool { return !c.fields.covers(at) })

@@ -91,13 +91,9 @@ func HoldsData(object *unstructured.Unstructured) bool {
 // HoldsOthersData reports whether a live ConfigMap or Secret has data that the release did not write.
 func (s *Set) HoldsOthersData(live *unstructured.Unstructured) bool {
 	owners := ownershipOf(live, s.Release.FieldManager())
-	// The kubectl that installed plain manifests wrote them for the release.
-	installer := func(manager string) bool { return s.Release.Manifests && slices.Contains(installers, manager) }
 	writers := slices.Concat(owners.others(fieldPath{}.field("data")), owners.others(fieldPath{}.field("binaryData")))
-	return isConfiguration(kube.RefOf(live)) && len(slices.DeleteFunc(writers, installer)) > 0
+	return isConfiguration(kube.RefOf(live)) && len(writers) > 0 && (!s.Release.Manifests || !onlyInstallers(writers))
 }
-
-var installers = []string{"kubectl", "kubectl-client-side-apply"}
 
 // Foresee lists the deletions among the removals, for the plan. An upgrade makes no others.
 func Foresee(removals []Removal) record.Deletions {

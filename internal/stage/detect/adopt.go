@@ -53,15 +53,23 @@ func (f *Sighting) adopt(ctx context.Context, s *stage.Session, id release.ID, f
 	}
 	version := versionOf(live)
 	f.Installed.Metadata = release.Metadata{Name: id.Name, Version: version, AppVersion: version}
-	if version == "" || !strings.Contains(s.Profile.Manifests, "{") {
+	if version == "" || artifact.Version.Only {
 		return nil
 	}
-	old, err := fetcher.fetch(ctx, source.Version{Number: version})
+	old, err := fetcher.fetch(ctx, published(version, available, artifact.Version))
 	if err != nil {
 		slog.Warn("The installed version's manifests could not be had: " + err.Error())
 	}
 	f.Pin.Installed = old.Bytes
 	return nil
+}
+
+// published finds a version among those listed. A plain URL lists none but the target, whose tag then shows the spelling.
+func published(number string, available []source.Version, sample source.Version) source.Version {
+	if at := slices.IndexFunc(available, func(v source.Version) bool { return source.Same(v.Number, number) }); at >= 0 {
+		return available[at]
+	}
+	return source.Version{Number: number, Tag: strings.TrimSuffix(sample.Tag, sample.Number) + number}
 }
 
 // versionOf prefers what a workload says to what other objects say, and a label to an image's tag.
