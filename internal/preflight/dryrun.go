@@ -65,7 +65,7 @@ func (c *Check) trials(set *change.Set, decisions []change.Decision, removals []
 	var trials []trial
 	for i, d := range decisions {
 		if d.Writes() && (d.Live == nil || !set.Release.Foreign(d.Live)) {
-			trials = append(trials, trial{d.Desired, func(ctx context.Context) error { return c.tryWrite(ctx, set, set.Pairs[i]) }})
+			trials = append(trials, trial{d.Desired, func(ctx context.Context) error { return c.tryWrite(ctx, set, set.Pairs[i], d) }})
 		}
 	}
 	for _, removal := range removals {
@@ -88,21 +88,23 @@ func (c *Check) trials(set *change.Set, decisions []change.Decision, removals []
 	return trials
 }
 
-// tryWrite decides afresh, since the patch is conditional on the version of the object that it was made from.
-func (c *Check) tryWrite(ctx context.Context, set *change.Set, pair change.Pair) error {
+// tryWrite dry-runs a decision. That holds for one version of the object, so it is made again if the object has changed.
+func (c *Check) tryWrite(ctx context.Context, set *change.Set, pair change.Pair, d change.Decision) error {
 	api, err := c.Cluster.Objects(ctx, pair.Ref())
 	if err != nil {
 		return err
 	}
-	live, err := api.Find(ctx, pair.Ref().Name)
-	if err != nil {
-		return err
-	}
-	d, err := set.Decide(pair, live)
-	if err != nil || !d.Writes() {
-		return err
-	}
 	_, err = set.Send(ctx, api, d, true)
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) && d.Live != nil {
+		var live *unstructured.Unstructured
+		if live, err = api.Find(ctx, pair.Ref().Name); err != nil {
+			return err
+		}
+		if d, err = set.Decide(pair, live); err != nil || !d.Writes() {
+			return err
+		}
+		_, err = set.Send(ctx, api, d, true)
+	}
 	if (apierrors.IsInvalid(err) || kube.OffSchema(err)) && !change.Denied(err) && slices.Contains(c.Reshaped, pair.Target.GroupVersionKind().GroupKind()) {
 		return errNotYet
 	}
