@@ -40,8 +40,11 @@ func Load(archive []byte) (*Chart, error) {
 // which serves for the helpers that the chart's own templates call.
 func Stored(revision *release.Revision, lender *Chart) (*Chart, error) {
 	stored := &chart.Chart{}
-	if err := json.Unmarshal(revision.Chart, stored); err != nil || stored.Metadata == nil {
+	if err := json.Unmarshal(revision.Chart, stored); err != nil {
 		return nil, fmt.Errorf("revision %d holds no readable chart: %w", revision.Number, err)
+	}
+	if stored.Metadata == nil {
+		return nil, fmt.Errorf("revision %d holds a chart without metadata", revision.Number)
 	}
 	stored.Metadata.Dependencies = lender.chart.Metadata.Dependencies
 	stored.SetDependencies(clone(lender.chart).Dependencies()...)

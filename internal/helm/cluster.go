@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -48,24 +49,34 @@ func Discover(ctx context.Context, c *kube.Client) (*Cluster, error) {
 		return nil, err
 	}
 	err = c.Settle(ctx, func(context.Context) error {
-		_, lists, err := client.ServerGroupsAndResources()
+		groups, lists, err := client.ServerGroupsAndResources()
 		// Like Helm, go on without an aggregated API that is down.
 		if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 			return err
 		}
-		capabilities.APIVersions = nil
-		for _, list := range lists {
-			capabilities.APIVersions = append(capabilities.APIVersions, list.GroupVersion)
-			for _, resource := range list.APIResources {
-				capabilities.APIVersions = append(capabilities.APIVersions, path.Join(list.GroupVersion, resource.Kind))
-			}
-		}
+		capabilities.APIVersions = versionSet(groups, lists)
 		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("discovering the cluster's APIs: %w", err)
 	}
 	return &Cluster{ctx: ctx, client: c, capabilities: capabilities}, nil
+}
+
+// versionSet names each version and kind once. As in Helm, a version counts even if its kinds could not be listed.
+func versionSet(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) chartutil.VersionSet {
+	served := sets.New[string]()
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			served.Insert(version.GroupVersion)
+		}
+	}
+	for _, list := range lists {
+		for _, resource := range list.APIResources {
+			served.Insert(path.Join(list.GroupVersion, resource.Kind))
+		}
+	}
+	return sets.List(served)
 }
 
 // GetClientFor serves the template function lookup.

@@ -123,10 +123,8 @@ func (c *Cluster) Render(source *Chart, request Request) (*Rendered, error) {
 
 // InstallRank orders kinds as Helm installs them. Kinds that it does not know come last.
 func InstallRank(kind string) int {
-	for rank, known := range releaseutil.InstallOrder {
-		if known == kind {
-			return rank
-		}
+	if rank := slices.Index(releaseutil.InstallOrder, kind); rank >= 0 {
+		return rank
 	}
 	return len(releaseutil.InstallOrder)
 }
