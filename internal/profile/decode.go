@@ -89,19 +89,6 @@ func fill(node *yaml.Node, target reflect.Value, path string, tag reflect.Struct
 	return mismatch(node, "a whole number")
 }
 
-// asHelmWould types free-form data with the library that Helm and kubectl use: yes is true, and 0755 is 493.
-func asHelmWould(node *yaml.Node, target reflect.Value) error {
-	text, err := yaml.Marshal(node)
-	if err != nil {
-		return err
-	}
-	data, err := helmyaml.YAMLToJSON(text)
-	if err != nil {
-		return errors.New("it holds something that JSON cannot, such as a null key, .inf or a wrong !!tag")
-	}
-	return json.Unmarshal(data, target.Addr().Interface())
-}
-
 func fillStruct(node *yaml.Node, target reflect.Value, path string) error {
 	if node.Kind != yaml.MappingNode {
 		return mismatch(node, "a mapping")

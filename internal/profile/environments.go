@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -29,9 +28,9 @@ type Environment struct {
 	Checks []Check `json:"checks,omitempty"`
 	// Accept lists the IDs of findings that are accepted in this environment alone.
 	Accept []string `json:"accept,omitempty"`
-	// Soak is how long a rollout watches the upgraded operator here, such as 30m.
+	// Soak is how long the upgraded operator is watched here, such as 30m.
 	Soak *Duration `json:"soak,omitempty"`
-	// Timeout is the longest single wait in a rollout's stages here, soak excluded.
+	// Timeout is the longest single wait in a stage here, soak excluded.
 	Timeout *Duration `json:"timeout,omitempty"`
 	// Approval is when-needed (the default), or always, to have a person approve routine upgrades too.
 	Approval string `json:"approval,omitempty" enum:"when-needed,always"`
@@ -66,17 +65,13 @@ func (e Environment) Validate() error {
 		return errors.New("kubeconfigSecret: expected the name of a Secret")
 	case e.Timeout != nil && e.Timeout.Duration == 0:
 		return errors.New("timeout must be longer than zero")
-	case e.Release != "" && !objectName.MatchString(e.Release):
-		return fmt.Errorf("release: %q is not a name", e.Release)
-	case e.Namespace != "" && !namespaceName.MatchString(e.Namespace):
-		return fmt.Errorf("namespace: %q is not a name", e.Namespace)
 	}
 	for _, wave := range e.Waves {
 		if len(wave) == 0 || slices.ContainsFunc(wave, func(secret string) bool { return !objectName.MatchString(secret) }) {
 			return errors.New("waves: each wave is a list of one or more names of Secrets")
 		}
 	}
-	return validateLabel(e.Name)
+	return errors.Join(validateLabel(e.Name), ValidateNames(e.Release, e.Namespace))
 }
 
 // Route returns the environments in order. A profile that lists none has one, without a name: the cluster that Belay runs in.
@@ -119,23 +114,6 @@ func (p *Profile) Environment(name string) (Environment, error) {
 		names = append(names, e.Name)
 	}
 	return Environment{}, fault.BadInput("the profile has no environment %q; it has [%s]", name, strings.Join(names, " "))
-}
-
-// Layered returns the upper values over the lower ones, map by map. Nulls stay, since they are still to remove keys from the release.
-func Layered(lower, upper map[string]any) map[string]any {
-	if len(upper) == 0 {
-		return lower
-	}
-	merged := map[string]any{}
-	maps.Copy(merged, lower)
-	for key, value := range upper {
-		upperMap, nested := value.(map[string]any)
-		if lowerMap, also := merged[key].(map[string]any); nested && also {
-			value = Layered(lowerMap, upperMap)
-		}
-		merged[key] = value
-	}
-	return merged
 }
 
 func (p *Profile) validateEnvironments() error {

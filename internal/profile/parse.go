@@ -56,7 +56,7 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("it is not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), invisibleCause(data))
+			return nil, fmt.Errorf("it is not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(data))
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document begins, and only one is allowed", document.Content[0].Line)
@@ -66,15 +66,22 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 	}
 }
 
-var wrongSpace = regexp.MustCompile(`(?m)^ *[\t\x{A0}]|[:-]\x{A0}`)
+// slips are what pasting leaves in a file, and YAML's own message does not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: remove it"},
+	{regexp.MustCompile(`(?m)^ *[\t\x{A0}]|[:-]\x{A0}`), "has a tab or a no-break space where YAML needs spaces"},
+}
 
-// invisibleCause points to what an editor does not show, and YAML's own message does not name.
-func invisibleCause(data []byte) string {
-	found := wrongSpace.FindIndex(data)
-	if found == nil {
-		return ""
+func likelyCause(data []byte) string {
+	for _, slip := range slips {
+		if found := slip.pattern.FindIndex(data); found != nil {
+			return fmt.Sprintf("; line %d %s", 1+bytes.Count(data[:found[0]], []byte("\n")), slip.cause)
+		}
 	}
-	return fmt.Sprintf("; line %d has a tab or a no-break space where YAML needs spaces", 1+bytes.Count(data[:found[0]], []byte("\n")))
+	return ""
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }

@@ -70,6 +70,14 @@ func TestTextKeepsItsDigits(t *testing.T) {
 	assert.Equal(t, &profile.Profile{Version: "1.20", Release: "010", Namespace: "no", Skip: []string{"1.10", "2.0"}}, p)
 }
 
+func TestAVersionAmongValuesKeepsItsDigits(t *testing.T) {
+	p := parse(t, "values: {version: 1.20, pools: [{image: {tag: 0123}, pgVersion: 16.10}], appVersion: 3, conversion: 1.20, cpu: 1.0}")
+	assert.Equal(t, map[string]any{
+		"version": "1.20", "pools": []any{map[string]any{"image": map[string]any{"tag": "0123"}, "pgVersion": "16.10"}},
+		"appVersion": 3.0, "conversion": 1.2, "cpu": 1.0,
+	}, p.Values)
+}
+
 func TestManifestsMayBeAList(t *testing.T) {
 	assert.Equal(t, "a.yaml\nb.yaml", parse(t, "manifests: [a.yaml, b.yaml]").Manifests)
 }
@@ -103,6 +111,9 @@ func TestRefusals(t *testing.T) {
 		{"release: a\n---\nrelease: b", "line 3: a second document"},
 		{"release: a\n\tchart: b", "line 2 has a tab"},
 		{"release:\u00a0a\nchart: b", "line 1 has a tab or a no-break space"},
+		{"```yaml\nrelease: a\n```", "line 1 is a Markdown fence"},
+		{"release: " + strings.Repeat("a", 64), "at most 63"},
+		{"environments: [{name: a, namespace: a.b}]", `line 1: environments[0]: namespace: "a.b" is not a name`},
 		{"- release: a", "line 1: expected a mapping, found a list"},
 		{"values: planted", "line 1: values: expected a mapping"},
 		{"values: {a: !!int planted}", "line 1: values: it holds something that JSON cannot"},

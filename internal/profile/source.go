@@ -9,11 +9,8 @@ import (
 // Hops says which versions lie on the way to the target.
 type Hops string
 
-// The ways to reach a target.
-const (
-	HopsMinor  Hops = "minor"
-	HopsDirect Hops = "direct"
-)
+// HopsDirect goes straight to the target, where the default passes through each minor version.
+const HopsDirect Hops = "direct"
 
 // Releases says where an operator's releases are published. For manifests on github.com or in Git it is implied.
 type Releases struct {

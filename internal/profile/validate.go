@@ -7,12 +7,22 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-var (
-	objectName    = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$`)
-	namespaceName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-)
+var objectName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$`)
+
+// ValidateNames refuses a release's name or namespace that cannot be one. Either may be empty.
+func ValidateNames(release, namespace string) error {
+	switch {
+	// The name is also the value of a label, in Helm's records and in Belay's.
+	case release != "" && (!objectName.MatchString(release) || len(release) > validation.DNS1123LabelMaxLength):
+		return fmt.Errorf("release: %q is not a name: use at most 63 lower-case letters, digits, - and dots", release)
+	case namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0:
+		return fmt.Errorf("namespace: %q is not a name: use at most 63 lower-case letters, digits and -", namespace)
+	}
+	return nil
+}
 
 // Validate trims stray spaces from the top-level keys, and checks them. Parse validates each section as it reads it.
 func (p *Profile) Validate() error {
@@ -25,10 +35,6 @@ func (p *Profile) Validate() error {
 		}
 	}
 	switch {
-	case p.Release != "" && !objectName.MatchString(p.Release):
-		return fmt.Errorf("release: %q is not a name: use lower-case letters, digits, - and dots", p.Release)
-	case p.Namespace != "" && !namespaceName.MatchString(p.Namespace):
-		return fmt.Errorf("namespace: %q is not a name: use at most 63 lower-case letters, digits and -", p.Namespace)
 	case p.Secret != "" && !objectName.MatchString(p.Secret):
 		return errors.New("secret: expected the name of a Secret")
 	case p.Chart != "" && p.Manifests != "":
@@ -38,7 +44,7 @@ func (p *Profile) Validate() error {
 	case p.Manifests != "" && len(p.Values) > 0:
 		return errors.New("values apply to a chart, and manifests are set: use kustomize")
 	}
-	return errors.Join(p.validateVersions(), p.validateEnvironments())
+	return errors.Join(ValidateNames(p.Release, p.Namespace), p.validateVersions(), p.validateEnvironments())
 }
 
 func (p *Profile) validateVersions() error {

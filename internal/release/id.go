@@ -5,10 +5,10 @@ import (
 	"encoding/hex"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"belay/internal/fault"
 	"belay/internal/kube"
+	"belay/internal/profile"
 )
 
 // The marks that say which release an object belongs to, and that it must outlive it.
@@ -31,13 +31,11 @@ type ID struct {
 
 // Validate refuses a missing or impossible name.
 func (id ID) Validate() error {
-	switch {
-	case id.Name == "" || id.Namespace == "":
+	if id.Name == "" || id.Namespace == "" {
 		return fault.BadInput("name the release and its namespace, in BELAY_RELEASE and BELAY_NAMESPACE or in the profile")
-	case len(validation.IsDNS1123Subdomain(id.Name))+len(validation.IsValidLabelValue(id.Name)) > 0:
-		return fault.BadInput("%q is not a release's name, which has lower-case letters, digits, dots and dashes", id.Name)
-	case len(validation.IsDNS1123Label(id.Namespace)) > 0:
-		return fault.BadInput("%q is not a namespace's name, which has lower-case letters, digits and dashes", id.Namespace)
+	}
+	if err := profile.ValidateNames(id.Name, id.Namespace); err != nil {
+		return fault.BadInput("%w", err)
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ func TestOverlay(t *testing.T) {
 		{"a null drops a stored key", "{a: {old: 1}, b: 1}", "{a: {old: null}}", "{b: 1}"},
 		{"a null removes the default too", "{image: {tag: pinned}}", "{image: {tag: null}}", "{image: {tag: null}}"},
 		{"a null that nothing has is nothing", "{}", "{never: null}", "{}"},
+		{"a map of nulls that nothing has is nothing", "{a: text}", "{a: {never: null}, b: {}}", "{b: {}}"},
 		{"a stored null stays", "{limits: null}", "{}", "{limits: null}"},
 	} {
 		assert.Equal(t, values(c.want), release.Overlay(defaults, values(c.stored), values(c.profile)), c.name)
@@ -47,4 +48,11 @@ func TestRemappedLeavesNestedVersionsAlone(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "apiVersion: \"a.test/v1\"\nkind: Widget\nmetadata: {name: w}\nspec:\n  apiVersion: a.test/v1beta1\n", documents[0].Remapped("a.test/v1beta1", "a.test/v1"))
 	assert.Empty(t, documents[0].Remapped("a.test/v1beta1", ""))
+}
+
+func TestOnlyARollbackNamesTheRevisionThatItReturnsTo(t *testing.T) {
+	earlier := release.Revision{Number: 3}
+	back := earlier.Following(&earlier, 5, true)
+	assert.Equal(t, 3, back.Info.RollbackRevision)
+	assert.Zero(t, back.Following(&back, 6, false).Info.RollbackRevision)
 }

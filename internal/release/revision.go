@@ -49,6 +49,8 @@ type Info struct {
 	Description   string `json:"description,omitempty"`
 	Status        Status `json:"status,omitempty"`
 	Notes         string `json:"notes,omitempty"`
+	// RollbackRevision is the revision that a rollback returned to. Helm 3 ignores it.
+	RollbackRevision int `json:"rollback_revision,omitempty"`
 }
 
 // StoredHook is a hook as Helm stores it.
@@ -95,7 +97,7 @@ func (r *Revision) Following(previous *Revision, number int, back bool) Revision
 	next.Number, next.ApplyMethod = number, previous.ApplyMethod
 	next.Info = Info{FirstDeployed: previous.Info.FirstDeployed, Notes: r.Info.Notes, Status: PendingUpgrade, Description: "Preparing upgrade"}
 	if back {
-		next.Info.Status, next.Info.Description = PendingRollback, "Preparing rollback"
+		next.Info.Status, next.Info.Description, next.Info.RollbackRevision = PendingRollback, "Preparing rollback", r.Number
 	}
 	return next
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+
+	"belay/internal/profile"
 )
 
 // SameValues compares values as Helm stores them, where 2 and 2.0 are one number.
@@ -17,24 +19,25 @@ func SameValues(a, b map[string]any) bool {
 // Overlay returns the upper values laid over the lower ones, map by map. As in Helm, a null means that the key is
 // not set at all: it is kept where the chart has a default to remove, and dropped elsewhere, since a strict schema would refuse it.
 func Overlay(defaults, lower, upper map[string]any) map[string]any {
-	merged := map[string]any{}
-	maps.Copy(merged, lower)
+	return withoutIdleNulls(profile.Layered(lower, upper), defaults, upper)
+}
+
+// withoutIdleNulls copies the values, less the upper nulls that have no default to remove and the maps which that empties.
+func withoutIdleNulls(values, defaults, upper map[string]any) map[string]any {
+	kept := map[string]any{}
+	maps.Copy(kept, values)
 	for key, value := range upper {
-		upperMap, nested := value.(map[string]any)
-		_, hasDefault := defaults[key]
-		switch {
-		case value == nil && !hasDefault:
-			delete(merged, key)
-		case nested:
+		if _, hasDefault := defaults[key]; value == nil && !hasDefault {
+			delete(kept, key)
+		}
+		if upperMap, _ := value.(map[string]any); len(upperMap) > 0 {
+			valueMap, _ := values[key].(map[string]any)
 			defaultMap, _ := defaults[key].(map[string]any)
-			lowerMap, _ := merged[key].(map[string]any)
-			inner := Overlay(defaultMap, lowerMap, upperMap)
-			if merged[key] = inner; len(inner) == 0 && len(upperMap) > 0 {
-				delete(merged, key)
+			inner := withoutIdleNulls(valueMap, defaultMap, upperMap)
+			if kept[key] = inner; len(inner) == 0 {
+				delete(kept, key)
 			}
-		default:
-			merged[key] = value
 		}
 	}
-	return merged
+	return kept
 }
