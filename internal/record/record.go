@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"belay/internal/finding"
 	"belay/internal/release"
 	"belay/internal/snapshot"
@@ -75,6 +77,8 @@ type Record struct {
 
 	// sent holds the digests of what this process read or sent, so that its own lost write is not taken for a rival.
 	sent []string
+	// stored is the metadata of the Secret as this process last saw it.
+	stored *metav1.ObjectMeta
 }
 
 // Version is one side of an upgrade.

@@ -116,25 +116,42 @@ func (s Store) Save(ctx context.Context, r *Record) error {
 		Data: map[string][]byte{DataKey: data},
 	}
 	r.sent = append(r.sent, digest(data))
-	err = s.Client.Settle(ctx, func(ctx context.Context) error {
-		live, err := s.secrets().Find(ctx, secret.Name)
-		switch {
-		case err != nil:
-		case live == nil:
-			_, err = s.secrets().Create(ctx, secret, kube.Write{})
-		case bytes.Equal(live.Data[DataKey], data):
-		case !slices.Contains(r.sent, digest(live.Data[DataKey])):
-			err = fmt.Errorf("another process has changed the record of run %s", r.Run)
-		default:
-			live.Labels, live.Data = secret.Labels, secret.Data
-			_, err = s.secrets().Update(ctx, live.Name, live, kube.Write{})
-		}
-		return err
-	})
-	if err != nil {
+	if err := s.Client.Settle(ctx, func(ctx context.Context) error { return s.write(ctx, r, secret) }); err != nil {
 		return fmt.Errorf("saving the run record: %w", err)
 	}
 	return nil
+}
+
+// write looks first, unless it knows the Secret's version: an update on that condition replaces nothing unseen.
+func (s Store) write(ctx context.Context, r *Record, secret *corev1.Secret) error {
+	known := r.stored
+	r.stored = nil
+	if known != nil {
+		if err := s.update(ctx, r, *known, secret); !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	live, err := s.secrets().Find(ctx, secret.Name)
+	switch {
+	case err != nil:
+	case live == nil:
+		_, err = s.secrets().Create(ctx, secret, kube.Write{})
+	case bytes.Equal(live.Data[DataKey], secret.Data[DataKey]):
+	case !slices.Contains(r.sent, digest(live.Data[DataKey])):
+		err = fmt.Errorf("another process has changed the record of run %s", r.Run)
+	default:
+		err = s.update(ctx, r, live.ObjectMeta, secret)
+	}
+	return err
+}
+
+func (s Store) update(ctx context.Context, r *Record, live metav1.ObjectMeta, secret *corev1.Secret) error {
+	live.Labels = secret.Labels
+	updated, err := s.secrets().Update(ctx, secret.Name, &corev1.Secret{ObjectMeta: live, Type: secret.Type, Data: secret.Data}, kube.Write{})
+	if err == nil {
+		r.stored = new(updated.ObjectMeta)
+	}
+	return err
 }
 
 // Delete removes a record and its attachments.
@@ -153,7 +170,7 @@ func fromSecret(secret *corev1.Secret) (*Record, error) {
 	if err := json.Unmarshal(data, &head); err == nil && head.Format > Format {
 		return nil, fmt.Errorf("the record %s has format %d, and this Belay reads up to %d: use a newer Belay", secret.Name, head.Format, Format)
 	}
-	record := &Record{sent: []string{digest(data)}}
+	record := &Record{sent: []string{digest(data)}, stored: new(secret.ObjectMeta)}
 	if err := json.Unmarshal(data, record); err != nil {
 		return nil, fmt.Errorf("the record %s is damaged: %w", secret.Name, err)
 	}

@@ -74,12 +74,20 @@ func TestAnyTextIsARunID(t *testing.T) {
 func TestAStaleRecordIsNotSaved(t *testing.T) {
 	store := newStore(t)
 	mine := &record.Record{Run: "run-1", Release: widget}
+	// The second write leaves it knowing the Secret's version.
+	require.NoError(t, store.Save(t.Context(), mine))
 	require.NoError(t, store.Save(t.Context(), mine))
 	theirs, err := store.Find(t.Context(), "run-1", widget)
 	require.NoError(t, err)
 	theirs.Reach(record.RolledBack, nil)
 	require.NoError(t, store.Save(t.Context(), theirs))
 	assert.ErrorContains(t, store.Save(t.Context(), mine), "another process")
+
+	require.NoError(t, store.Delete(t.Context(), theirs))
+	require.NoError(t, store.Save(t.Context(), theirs), "a run whose record was deleted writes it again")
+	again, err := store.Find(t.Context(), "run-1", widget)
+	require.NoError(t, err)
+	assert.Equal(t, record.RolledBack, again.State)
 }
 
 func TestAttachmentsSpanSecretsAndAreChecked(t *testing.T) {

@@ -36,7 +36,7 @@ const AdviceNamespace = readOnlyNamespace
 // Stage returns the settings with which to reach the run.
 func (c Consultation) Stage() Stage {
 	return Stage{
-		Run: c.Run, Operator: c.Operator, Profile: c.Profile, Release: c.Release, Namespace: c.Namespace, Timeout: c.Timeout, Concurrency: 8,
+		Run: c.Run, Operator: c.Operator, Profile: c.Profile, Release: c.Release, Namespace: c.Namespace, GivenTimeout: &c.Timeout, Concurrency: 8,
 		Environment: c.Environment, KubeconfigSecret: c.KubeconfigSecret, HomeNamespace: c.HomeNamespace, RecordNamespace: c.RecordNamespace,
 	}
 }

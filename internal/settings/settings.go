@@ -2,6 +2,7 @@
 //
 // A field's tags are env (go-envconfig's name and options), help, and enum (comma-separated choices).
 // The option `engine:"-"` keeps a setting from being an engine parameter.
+// A setting that a profile can give too has no default, so that one which is not set differs from false or zero.
 package settings
 
 import "time"
@@ -19,7 +20,7 @@ type Stage struct {
 	Manifests string `env:"BELAY_MANIFESTS" steps:"detect" help:"Plain manifests or a kustomization, in place of a chart: a URL, file or folder, where {version} stands for the version."`
 	Version   string `env:"BELAY_VERSION" steps:"detect" help:"A version or a constraint. Empty: the next hop towards the newest stable version within the installed major version."`
 	Digest    string `env:"BELAY_DIGEST" steps:"detect" help:"Refuse a target whose bytes do not have this digest."`
-	PlainHTTP bool   `env:"BELAY_PLAIN_HTTP" steps:"detect,plan" help:"Allow a registry without TLS."`
+	PlainHTTP *bool  `env:"BELAY_PLAIN_HTTP, noinit" steps:"detect,plan" help:"true allows a registry without TLS, and false forbids one. Empty: as the profile says, or else false."`
 
 	Accept       []string `env:"BELAY_ACCEPT" steps:"detect,plan,crd-migrate,smoke-test,rollback" help:"The IDs of the findings that you accept, comma-separated."`
 	ApprovedPlan string   `env:"BELAY_APPROVED_PLAN" steps:"plan" help:"Refuse to go on unless the plan has this fingerprint."`
@@ -32,9 +33,9 @@ type Stage struct {
 	Undo     string `env:"BELAY_UNDO" steps:"rollback" help:"The ID of an earlier run to undo, or last. Empty: undo only what this run wrote."`
 	Recreate bool   `env:"BELAY_RECREATE" steps:"rollback" help:"Also create again the custom resources that were deleted since the backup."`
 
-	Timeout     time.Duration `env:"BELAY_TIMEOUT, default=10m" help:"The longest single wait, soak excluded."`
-	Soak        time.Duration `env:"BELAY_SOAK, default=150s" steps:"detect,smoke-test" help:"How long the upgraded operator is watched."`
-	SettleAfter time.Duration `env:"BELAY_SETTLE_AFTER, default=5m" engine:"-" help:"How long an unfinished run must be idle before another settles it."`
+	GivenTimeout *time.Duration `env:"BELAY_TIMEOUT, noinit" help:"The longest single wait, soak excluded. Empty: the environment's, or else 10m."`
+	GivenSoak    *time.Duration `env:"BELAY_SOAK, noinit" steps:"detect,smoke-test" help:"How long the upgraded operator is watched. Empty: the environment's, or else 150s."`
+	SettleAfter  time.Duration  `env:"BELAY_SETTLE_AFTER, default=5m" engine:"-" help:"How long an unfinished run must be idle before another settles it."`
 
 	Environment      string `env:"BELAY_ENVIRONMENT" help:"The profile's environment, whose values and checks apply."`
 	KubeconfigSecret string `env:"BELAY_KUBECONFIG_SECRET" help:"The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in."`
@@ -42,6 +43,9 @@ type Stage struct {
 	HomeNamespace    string `env:"BELAY_HOME_NAMESPACE, default=belay" engine:"-" help:"The namespace of profiles and of the Secrets that they name."`
 	RecordNamespace  string `env:"BELAY_RECORD_NAMESPACE" engine:"-" help:"The namespace, in the upgraded cluster, of run records, Leases and backups. Empty: belay, or belay-readonly for a read-only plan."`
 	Results          string `env:"BELAY_RESULTS" engine:"-" help:"A folder in which to write the files state, verdict, version and digest, for an engine to show."`
+
+	// Timeout and Soak are the ones in force. Tidy and In set them.
+	Timeout, Soak time.Duration
 }
 
 // ResultNames are the files written to the Results folder. Each exists from a step's start.

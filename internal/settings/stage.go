@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"belay/internal/fault"
 	"belay/internal/profile"
@@ -13,10 +14,13 @@ const (
 	defaultNamespace  = "belay"
 	readOnlyNamespace = "belay-readonly"
 	longestRunID      = 253
+	defaultTimeout    = 10 * time.Minute
+	defaultSoak       = 150 * time.Second
 )
 
 // Tidy fills in what follows from other settings, and refuses values that make no sense.
 func (s Stage) Tidy() (Stage, error) {
+	s = s.In(profile.Environment{})
 	s.Accept, s.CRDs = Listed(s.Accept), Listed(s.CRDs)
 	if s.ReadOnly {
 		s.PlanOnly, s.RecordNamespace = true, cmp.Or(s.RecordNamespace, readOnlyNamespace)
@@ -37,6 +41,22 @@ func (s Stage) Tidy() (Stage, error) {
 	return s, nil
 }
 
+// In returns the settings with the timeout and the soak that hold in an environment: a variable that is set wins.
+func (s Stage) In(e profile.Environment) Stage {
+	s.Timeout, s.Soak = inForce(s.GivenTimeout, e.Timeout, defaultTimeout), inForce(s.GivenSoak, e.Soak, defaultSoak)
+	return s
+}
+
+func inForce(given *time.Duration, described *profile.Duration, otherwise time.Duration) time.Duration {
+	switch {
+	case given != nil:
+		return *given
+	case described != nil:
+		return described.Duration
+	}
+	return otherwise
+}
+
 // InventoryNamespace is where the inventories of plain manifests are: with the records of the runs that write.
 func (s Stage) InventoryNamespace() string {
 	if s.ReadOnly {
@@ -51,7 +71,7 @@ func (s Stage) Over(p *profile.Profile) *profile.Profile {
 	if s.Chart != "" || s.Manifests != "" {
 		p.Chart, p.Manifests = s.Chart, s.Manifests
 	}
-	p.PlainHTTP = p.PlainHTTP || s.PlainHTTP
+	p.PlainHTTP = *cmp.Or(s.PlainHTTP, &p.PlainHTTP)
 	p.Accept = slices.Concat(p.Accept, s.Accept)
 	return p
 }

@@ -54,7 +54,7 @@ func (s Step) List() []Setting {
 			continue
 		}
 		setting := Setting{Help: field.Tag.Get("help")}
-		setting.Variable, setting.Default, _ = strings.Cut(env, ", default=")
+		setting.Variable, setting.Default, _ = strings.Cut(strings.TrimSuffix(env, ", noinit"), ", default=")
 		if choices, ok := field.Tag.Lookup("enum"); ok {
 			setting.Enum = strings.Split(choices, ",")
 		}

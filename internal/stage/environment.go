@@ -19,6 +19,7 @@ func (s *Session) UseProfile(ctx context.Context, whole *profile.Profile) error 
 		if clusters := slices.Concat(e.Clusters()...); !slices.Contains(clusters, s.Settings.KubeconfigSecret) {
 			return fault.BadInput("environment %s needs BELAY_KUBECONFIG_SECRET to be one of %q", e.Name, clusters)
 		}
+		s.Settings = s.Settings.In(e)
 	}
 	if name := s.Settings.ValuesSecret; name != "" {
 		extra, err := s.Home.Values(ctx, name)

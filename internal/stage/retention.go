@@ -30,6 +30,10 @@ func (s *Session) prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(records, func(r *record.Record) bool { return r.Run == s.Record.Run }) {
+		// It counts, though it is yet to be saved.
+		records = slices.Insert(records, 0, s.Record)
+	}
 	var entries []snapshot.Entry
 	for _, r := range records {
 		if r.Backup != nil {

@@ -70,7 +70,10 @@ func (s *Session) LoadProfile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.UseProfile(ctx, p)
+	err = s.UseProfile(ctx, p)
+	// The environment may have a timeout of its own.
+	s.Cluster.Patience = min(s.Settings.Timeout, longestPatience)
+	return err
 }
 
 // NamedRelease returns the release that the settings and the profile name.
@@ -84,13 +87,16 @@ func (s *Session) FindRecord(ctx context.Context, run string) (*record.Record, e
 	if run == "" {
 		return nil, fault.BadInput("BELAY_RUN is not set: give every step of a run the same ID")
 	}
-	records, err := s.Records.OfRun(ctx, run)
-	if err != nil {
-		return nil, err
-	}
 	name, namespace := s.Settings.Release, s.Settings.Namespace
 	if s.Profile != nil {
 		name, namespace = s.Profile.Release, s.Profile.Namespace
+	}
+	if name != "" && namespace != "" {
+		return s.Records.Find(ctx, run, release.ID{Name: name, Namespace: namespace})
+	}
+	records, err := s.Records.OfRun(ctx, run)
+	if err != nil {
+		return nil, err
 	}
 	records = slices.DeleteFunc(records, func(r *record.Record) bool {
 		return name != "" && name != r.Release.Name || namespace != "" && namespace != r.Release.Namespace

@@ -112,11 +112,11 @@ type environment func(string) (string, bool)
 
 func (e environment) Lookup(name string) (string, bool) { return e(name) }
 
-// trimmed drops stray spaces, and takes an empty variable as unset, since engines pass every parameter.
+// trimmed drops stray spaces and a byte-order mark, and takes an empty variable as unset, since engines pass every parameter.
 func trimmed(lookup environment) environment {
 	return func(name string) (string, bool) {
 		value, _ := lookup(name)
-		value = strings.TrimSpace(value)
+		value = strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF"))
 		return value, value != ""
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"belay/internal/fault"
 	"belay/internal/kube"
+	"belay/internal/profile"
 	"belay/internal/record"
 	"belay/internal/settings"
 	"belay/internal/step"
@@ -57,7 +58,7 @@ func TestErrorsDecideStatusAndState(t *testing.T) {
 
 func TestSettingsAsPeopleTypeThem(t *testing.T) {
 	var got settings.Stage
-	status, _, _ := execute(t, map[string]string{"BELAY_RELEASE": " widget\r\n", "BELAY_TIMEOUT": "", "BELAY_ACCEPT": "a, b,,", "BELAY_PLAIN_HTTP": "True "},
+	status, _, _ := execute(t, map[string]string{"BELAY_RELEASE": "\uFEFF widget\r\n", "BELAY_TIMEOUT": "", "BELAY_ACCEPT": "a, b,,", "BELAY_PLAIN_HTTP": "True "},
 		func(_ context.Context, values settings.Stage, _ *step.Result) (err error) {
 			got, err = values.Tidy()
 			return err
@@ -66,7 +67,29 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 	assert.Equal(t, "widget", got.Release)
 	assert.Equal(t, 10*time.Minute, got.Timeout)
 	assert.Equal(t, []string{"a", "b"}, got.Accept)
-	assert.True(t, got.PlainHTTP)
+	assert.Equal(t, new(true), got.PlainHTTP)
+}
+
+func TestAVariableThatIsSetWinsOverTheProfile(t *testing.T) {
+	described := profile.Environment{Soak: &profile.Duration{Duration: time.Hour}, Timeout: &profile.Duration{Duration: time.Minute}}
+	for _, c := range []struct {
+		plainHTTP, soak, timeout string
+		environment              profile.Environment
+		want                     string
+	}{
+		{"", "", "", profile.Environment{}, "true 2m30s 10m0s"},
+		{"", "", "", described, "true 1h0m0s 1m0s"},
+		{"false", "0s", "10m", described, "false 0s 10m0s"},
+	} {
+		env := map[string]string{"BELAY_PLAIN_HTTP": c.plainHTTP, "BELAY_SOAK": c.soak, "BELAY_TIMEOUT": c.timeout}
+		status, _, _ := execute(t, env, func(_ context.Context, values settings.Stage, _ *step.Result) error {
+			values, err := values.Tidy()
+			values = values.In(c.environment)
+			assert.Equal(t, c.want, fmt.Sprint(values.Over(&profile.Profile{PlainHTTP: true}).PlainHTTP, values.Soak, values.Timeout))
+			return err
+		})
+		assert.Zero(t, status)
+	}
 }
 
 func TestABadSettingIsNamed(t *testing.T) {

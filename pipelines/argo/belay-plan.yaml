@@ -83,11 +83,8 @@ spec:
       value: ""
       description: Refuse a target whose bytes do not have this digest.
     - name: plain-http
-      value: "false"
-      enum:
-      - "false"
-      - "true"
-      description: Allow a registry without TLS.
+      value: ""
+      description: 'true allows a registry without TLS, and false forbids one. Empty: as the profile says, or else false.'
     - name: accept
       value: ""
       description: The IDs of the findings that you accept, comma-separated.
@@ -98,8 +95,8 @@ spec:
       - "true"
       description: 'Plan without write rights: skip the server-side dry runs and list them. Implies plan-only.'
     - name: timeout
-      value: 10m
-      description: The longest single wait, soak excluded.
+      value: ""
+      description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
     - name: environment
       value: ""
       description: The profile's environment, whose values and checks apply.

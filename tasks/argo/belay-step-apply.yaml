@@ -27,8 +27,8 @@ spec:
         value: ""
         description: The release's namespace.
       - name: timeout
-        value: 10m
-        description: The longest single wait, soak excluded.
+        value: ""
+        description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
       - name: environment
         value: ""
         description: The profile's environment, whose values and checks apply.
@@ -171,8 +171,8 @@ spec:
       value: ""
       description: The release's namespace.
     - name: timeout
-      value: 10m
-      description: The longest single wait, soak excluded.
+      value: ""
+      description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
     - name: environment
       value: ""
       description: The profile's environment, whose values and checks apply.

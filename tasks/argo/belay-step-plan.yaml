@@ -27,11 +27,8 @@ spec:
         value: ""
         description: The release's namespace.
       - name: plain-http
-        value: "false"
-        enum:
-        - "false"
-        - "true"
-        description: Allow a registry without TLS.
+        value: ""
+        description: 'true allows a registry without TLS, and false forbids one. Empty: as the profile says, or else false.'
       - name: accept
         value: ""
         description: The IDs of the findings that you accept, comma-separated.
@@ -54,8 +51,8 @@ spec:
         value: "32"
         description: The most requests in flight at once.
       - name: timeout
-        value: 10m
-        description: The longest single wait, soak excluded.
+        value: ""
+        description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
       - name: environment
         value: ""
         description: The profile's environment, whose values and checks apply.
@@ -222,11 +219,8 @@ spec:
       value: ""
       description: The release's namespace.
     - name: plain-http
-      value: "false"
-      enum:
-      - "false"
-      - "true"
-      description: Allow a registry without TLS.
+      value: ""
+      description: 'true allows a registry without TLS, and false forbids one. Empty: as the profile says, or else false.'
     - name: accept
       value: ""
       description: The IDs of the findings that you accept, comma-separated.
@@ -249,8 +243,8 @@ spec:
       value: "32"
       description: The most requests in flight at once.
     - name: timeout
-      value: 10m
-      description: The longest single wait, soak excluded.
+      value: ""
+      description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
     - name: environment
       value: ""
       description: The profile's environment, whose values and checks apply.

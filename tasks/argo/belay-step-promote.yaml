@@ -30,8 +30,8 @@ spec:
         value: "32"
         description: The most requests in flight at once.
       - name: timeout
-        value: 10m
-        description: The longest single wait, soak excluded.
+        value: ""
+        description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
       - name: environment
         value: ""
         description: The profile's environment, whose values and checks apply.
@@ -181,8 +181,8 @@ spec:
       value: "32"
       description: The most requests in flight at once.
     - name: timeout
-      value: 10m
-      description: The longest single wait, soak excluded.
+      value: ""
+      description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
     - name: environment
       value: ""
       description: The profile's environment, whose values and checks apply.

@@ -42,8 +42,8 @@ spec:
         - "true"
         description: Also create again the custom resources that were deleted since the backup.
       - name: timeout
-        value: 10m
-        description: The longest single wait, soak excluded.
+        value: ""
+        description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
       - name: environment
         value: ""
         description: The profile's environment, whose values and checks apply.
@@ -199,8 +199,8 @@ spec:
       - "true"
       description: Also create again the custom resources that were deleted since the backup.
     - name: timeout
-      value: 10m
-      description: The longest single wait, soak excluded.
+      value: ""
+      description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
     - name: environment
       value: ""
       description: The profile's environment, whose values and checks apply.

@@ -33,11 +33,11 @@ spec:
         value: "32"
         description: The most requests in flight at once.
       - name: timeout
-        value: 10m
-        description: The longest single wait, soak excluded.
+        value: ""
+        description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
       - name: soak
-        value: 150s
-        description: How long the upgraded operator is watched.
+        value: ""
+        description: 'How long the upgraded operator is watched. Empty: the environment''s, or else 150s.'
       - name: environment
         value: ""
         description: The profile's environment, whose values and checks apply.
@@ -198,11 +198,11 @@ spec:
       value: "32"
       description: The most requests in flight at once.
     - name: timeout
-      value: 10m
-      description: The longest single wait, soak excluded.
+      value: ""
+      description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
     - name: soak
-      value: 150s
-      description: How long the upgraded operator is watched.
+      value: ""
+      description: 'How long the upgraded operator is watched. Empty: the environment''s, or else 150s.'
     - name: environment
       value: ""
       description: The profile's environment, whose values and checks apply.

@@ -50,8 +50,8 @@ spec:
     default: ""
   - name: plain-http
     type: string
-    description: Allow a registry without TLS.
-    default: "false"
+    description: 'true allows a registry without TLS, and false forbids one. Empty: as the profile says, or else false.'
+    default: ""
   - name: accept
     type: string
     description: The IDs of the findings that you accept, comma-separated.
@@ -62,8 +62,8 @@ spec:
     default: "false"
   - name: timeout
     type: string
-    description: The longest single wait, soak excluded.
-    default: 10m
+    description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
+    default: ""
   - name: environment
     type: string
     description: The profile's environment, whose values and checks apply.

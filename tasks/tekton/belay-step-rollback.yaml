@@ -49,8 +49,8 @@ spec:
     default: "false"
   - name: timeout
     type: string
-    description: The longest single wait, soak excluded.
-    default: 10m
+    description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
+    default: ""
   - name: environment
     type: string
     description: The profile's environment, whose values and checks apply.

@@ -41,12 +41,12 @@ spec:
     default: "32"
   - name: timeout
     type: string
-    description: The longest single wait, soak excluded.
-    default: 10m
+    description: 'The longest single wait, soak excluded. Empty: the environment''s, or else 10m.'
+    default: ""
   - name: soak
     type: string
-    description: How long the upgraded operator is watched.
-    default: 150s
+    description: 'How long the upgraded operator is watched. Empty: the environment''s, or else 150s.'
+    default: ""
   - name: environment
     type: string
     description: The profile's environment, whose values and checks apply.

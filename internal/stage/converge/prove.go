@@ -112,11 +112,14 @@ func StillApplied(ctx context.Context, s *stage.Session, plan *record.Plan) erro
 	}
 	set := change.Forward(s.Record, plan)
 	for _, pair := range set.Pairs {
+		if len(release.Images(pair.Target)) == 0 {
+			continue
+		}
 		live, err := s.Cluster.Find(ctx, pair.Ref())
 		if err != nil {
 			return err
 		}
-		if live == nil || len(release.Images(live)) == 0 {
+		if live == nil {
 			continue
 		}
 		d, err := set.Decide(pair, live)

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"belay/internal/fault"
@@ -64,7 +65,8 @@ func Run(ctx context.Context, values settings.Stage, result *stage.Result) error
 }
 
 func request(s *stage.Session) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(s.Profile.Chart+s.Profile.Manifests+" "+s.Profile.Version)))
+	address, version := strings.TrimRight(s.Profile.Chart+s.Profile.Manifests, "/"), strings.TrimPrefix(s.Profile.Version, "v")
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(address+" "+version)))
 }
 
 func sameRequest(s *stage.Session) error {
@@ -88,7 +90,8 @@ func open(ctx context.Context, s *stage.Session, id release.ID, found *Sighting)
 	}
 	r.Pass(settings.Detect.Name)
 	s.Record = r
-	defer s.Prune(ctx)
+	// A list that follows the writes would wait for the API server's cache.
+	s.Prune(ctx)
 	if found.UpToDate {
 		r.End()
 		return s.Reach(ctx, record.UpToDate, fmt.Sprintf("release %s has version %s. %s", id, r.Installed.Version, found.Choice.Reason))

@@ -34,6 +34,6 @@ func Act(ctx context.Context, s *stage.Session) error {
 	if report.Verified {
 		return s.Reach(ctx, record.ServiceVerified, report.Evidence...)
 	}
-	s.Record.Corroborate(s.Result.Secrets.Lines(report.Evidence))
+	s.Corroborate(report.Evidence)
 	return nil
 }
