@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
@@ -23,6 +24,8 @@ const (
 	firstPageSize = 20
 	maxPageSize   = 2000
 	pageBytes     = 4 << 20
+	// pageTime bounds the server's work where the reply does not show it: the metadata alone of large objects.
+	pageTime = 2 * time.Second
 )
 
 // Selection narrows a list or a watch.
@@ -82,6 +85,13 @@ type page struct {
 	bytes                  int
 	// remaining counts the items after this page. The server gives it only for a list with no selector.
 	remaining int64
+	took      time.Duration
+}
+
+// nextLimit expects the next objects to be like these.
+func (p page) nextLimit() int {
+	items := max(1, len(p.items))
+	return max(1, min(maxPageSize, pageBytes*items/p.bytes, int(pageTime*time.Duration(items)/max(1, p.took))))
 }
 
 // pages asks for the next page before it visits one, so that the API server and the visitor work at the same time.
@@ -95,9 +105,8 @@ func (a API[T]) pages(ctx context.Context, s Selection, visit func(json.RawMessa
 	for resourceVersion = strings.Clone(next.resourceVersion); err == nil; err = fetching.Wait() {
 		current := next
 		if current.token != "" {
-			limit := max(1, min(maxPageSize, pageBytes*max(1, len(current.items))/current.bytes))
 			fetching.Go(func() (err error) {
-				next, err = a.page(ctx, s, current.token, limit)
+				next, err = a.page(ctx, s, current.token, current.nextLimit())
 				return err
 			})
 		}
@@ -122,6 +131,7 @@ func (a API[T]) page(ctx context.Context, s Selection, token string, limit int) 
 	if token != "" {
 		query.Set("continue", token)
 	}
+	began := time.Now()
 	body, err := a.client.Do(ctx, Request{Path: a.Path(), Query: query, Accept: a.accept("PartialObjectMetadataList")})
 	if fresh := freshToken(err); fresh != "" {
 		return a.page(ctx, s, fresh, limit)
@@ -137,7 +147,7 @@ func (a API[T]) page(ctx context.Context, s Selection, token string, limit int) 
 	return page{
 		kind:            metav1.TypeMeta{APIVersion: strings.Clone(list["apiVersion"].Str), Kind: strings.Clone(strings.TrimSuffix(list["kind"].Str, "List"))},
 		resourceVersion: list["metadata"].Get("resourceVersion").Str, token: list["metadata"].Get("continue").Str,
-		items: list["items"].Array(), bytes: len(body), remaining: list["metadata"].Get("remainingItemCount").Int(),
+		items: list["items"].Array(), bytes: len(body), remaining: list["metadata"].Get("remainingItemCount").Int(), took: time.Since(began),
 	}, nil
 }
 

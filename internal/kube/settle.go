@@ -90,7 +90,8 @@ func (c *Client) retry(ctx context.Context, again func(error) bool, attempt func
 			return err
 		}
 		if failingSince.IsZero() {
-			failingSince = started
+			// A long attempt was failing for no longer than its last request took.
+			failingSince = time.Now().Add(-min(time.Since(started), replyTimeout))
 		}
 		patience := c.Patience
 		if !c.answered.Load() {
