@@ -17,10 +17,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay/internal/kube"
+	"belay/internal/progress"
 )
 
-// foreignPatience is short, because someone else's broken API must not hold up a backup.
-const foreignPatience = 2 * time.Second
+const (
+	// foreignPatience is short, because someone else's broken API must not hold up a backup.
+	foreignPatience = 2 * time.Second
+	// maxSearches bounds memory, since any of the lists can be a long one.
+	maxSearches = 4
+)
 
 // dependant is an object of any kind, with its owners.
 type dependant struct {
@@ -43,10 +48,19 @@ func eachObject(ctx context.Context, c *kube.Client, concurrency int, skip map[s
 	if err != nil {
 		return nil, err
 	}
-	s := &search{client: c, skip: skip, visit: visit}
+	s := &search{client: c, skip: skip, visit: visit, meter: progress.Start("Looking for objects that custom resources own", 0)}
+	resources := make([][]kube.Resource, len(groups))
 	tasks, tasksCtx := limited(ctx, concurrency)
-	for _, group := range groups {
-		tasks.Go(func() error { return s.group(tasksCtx, group) })
+	for i, group := range groups {
+		tasks.Go(func() error {
+			resources[i] = s.resources(tasksCtx, group)
+			return nil
+		})
+	}
+	_ = tasks.Wait()
+	tasks, tasksCtx = limited(ctx, atMost(maxSearches, concurrency))
+	for _, resource := range slices.Concat(resources...) {
+		tasks.Go(func() error { return s.list(tasksCtx, resource) })
 	}
 	// Once the context has ended every list fails, which says nothing about its resource.
 	if err := cmp.Or(tasks.Wait(), ctx.Err()); err != nil {
@@ -71,12 +85,14 @@ type search struct {
 	client *kube.Client
 	skip   map[schema.GroupKind]bool
 	visit  func(dependant, map[string]string) error
+	meter  *progress.Meter
 
 	mu        sync.Mutex
 	unchecked []string
 }
 
-func (s *search) group(ctx context.Context, group metav1.APIGroup) error {
+// resources returns each of a group's resources in the first version that serves it.
+func (s *search) resources(ctx context.Context, group metav1.APIGroup) (wanted []kube.Resource) {
 	// Events are many, a list of ComponentStatuses probes the control plane, and neither has owners.
 	done := map[string]bool{"events": true, "componentstatuses": true}
 	for _, version := range group.Versions {
@@ -93,12 +109,10 @@ func (s *search) group(ctx context.Context, group metav1.APIGroup) error {
 				continue
 			}
 			done[resource.Resource] = true
-			if err := s.list(ctx, resource); err != nil {
-				return err
-			}
+			wanted = append(wanted, resource)
 		}
 	}
-	return nil
+	return wanted
 }
 
 // list returns only the visitor's errors.
@@ -107,6 +121,7 @@ func (s *search) list(ctx context.Context, resource kube.Resource) (visitErr err
 	err := s.ask(resource.Group, func(c *kube.Client) error {
 		api := kube.For[metav1.PartialObjectMetadata](c, resource.GroupVersionResource, "")
 		return api.Each(ctx, kube.Selection{}, func(object *metav1.PartialObjectMetadata) error {
+			s.meter.Add(1)
 			visitErr = s.visit(dependant{
 				Ref:      kube.Ref{APIVersion: apiVersion, Kind: resource.Kind, Namespace: object.Namespace, Name: object.Name},
 				Resource: resource.Resource, UID: object.UID, Owners: object.OwnerReferences,

@@ -61,7 +61,7 @@ func inStatus(path fieldpath.Path) bool { return path[0].Equals(statusField) }
 
 func inSpec(path fieldpath.Path) bool { return !inStatus(path) && !path[0].Equals(metadataField) }
 
-func gather(before, live *unstructured.Unstructured, takenAt, ended time.Time, operators []string) evidence {
+func gather(before, live *unstructured.Unstructured, takenAt, ended time.Time) evidence {
 	e := evidence{apiVersion: before.GetAPIVersion(), specWrites: live.GetGeneration() - before.GetGeneration(), former: claimsOf(before)}
 	if live.GetDeletionTimestamp() != nil && before.GetDeletionTimestamp() == nil {
 		e.specWrites--
@@ -82,14 +82,14 @@ func gather(before, live *unstructured.Unstructured, takenAt, ended time.Time, o
 		e.writers = append(e.writers, w)
 	}
 	for i, w := range e.writers {
-		e.writers[i].role = e.roleOf(w.Manager, operators)
+		e.writers[i].role = e.roleOf(w.Manager)
 	}
 	return e
 }
 
 // roleOf takes whoever keeps the status for the operator. The object's author is never taken for it:
 // when an operator changes an object of its own making, it may be passing on a user's edit.
-func (e evidence) roleOf(manager string, operators []string) role {
+func (e evidence) roleOf(manager string) role {
 	authored := slices.ContainsFunc(e.former, func(c claim) bool {
 		return c.Manager == manager && (c.fields.Has(specPath) || c.Operation == metav1.ManagedFieldsOperationApply && c.covers(specPath))
 	})
@@ -97,7 +97,7 @@ func (e evidence) roleOf(manager string, operators []string) role {
 	switch {
 	case authored || strings.HasPrefix(manager, "kubectl"):
 		return roleUser
-	case slices.Contains(operators, manager), e.anyWriter(func(w writer) bool { return keepsStatus(w) && w.wrote }):
+	case e.anyWriter(func(w writer) bool { return keepsStatus(w) && w.wrote }):
 		return roleOperator
 	case e.anyWriter(keepsStatus):
 		return roleUnclear

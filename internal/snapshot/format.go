@@ -21,6 +21,9 @@ import (
 // Every format starts with a header line that gives its version.
 const Format = 1
 
+// window reaches back past the largest object. Writing and reading each hold a multiple of it in memory.
+const window = 2 << 20
+
 type section string
 
 // The header is first and the end is last. Every CRD precedes every resource.
@@ -75,7 +78,7 @@ type encoder struct {
 
 // encode writes a whole backup, whose entries come from fill.
 func encode(to io.Writer, h header, fill func(*encoder) error) error {
-	compressed, err := zstd.NewWriter(to, zstd.WithEncoderConcurrency(2), zstd.WithAllLitEntropyCompression(true))
+	compressed, err := zstd.NewWriter(to, zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(window), zstd.WithAllLitEntropyCompression(true))
 	if err != nil {
 		return err
 	}

@@ -43,17 +43,17 @@ func TestEveryFlippedByteAndEveryTruncationIsCaught(t *testing.T) {
 	whole, err := os.ReadFile(filepath.Join("testdata", formatOne.Name+fileSuffix))
 	require.NoError(t, err)
 	store := fixtureStore(t, t.TempDir())
-	verify := func(stored []byte) error {
+	check := func(stored []byte) error {
 		require.NoError(t, os.WriteFile(store.location(formatOne.Name), stored, 0o600))
-		return Verify(t.Context(), store, formatOne)
+		return verify(t.Context(), store, formatOne)
 	}
-	require.NoError(t, verify(whole))
-	require.Error(t, verify(append(slices.Clone(whole), 0)))
+	require.NoError(t, check(whole))
+	require.Error(t, check(append(slices.Clone(whole), 0)))
 	for i := range whole {
-		require.Error(t, verify(whole[:i]), "cut at %d", i)
+		require.Error(t, check(whole[:i]), "cut at %d", i)
 		flipped := slices.Clone(whole)
 		flipped[i] ^= 1
-		require.Error(t, verify(flipped), "flipped at %d", i)
+		require.Error(t, check(flipped), "flipped at %d", i)
 	}
 }
 
@@ -85,5 +85,5 @@ func TestDecodeRefuses(t *testing.T) {
 		_, _, err = decode(&compressed, skipEntry)
 		assert.ErrorContains(t, err, message)
 	}
-	assert.ErrorContains(t, Verify(t.Context(), Store{}, Receipt{Name: "run", Format: Format + 1}), "use a newer Belay")
+	assert.ErrorContains(t, verify(t.Context(), Store{}, Receipt{Name: "run", Format: Format + 1}), "use a newer Belay")
 }

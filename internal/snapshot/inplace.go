@@ -35,7 +35,7 @@ type repair struct {
 }
 
 func (r *restorer) restoreInPlace(ctx context.Context, kind *savedKind, body json.RawMessage) error {
-	if _, same := kind.live[fingerprintOf(body)]; same {
+	if _, same := r.live[fingerprintOf(body)]; same {
 		r.count(&r.report.Untouched)
 		return nil
 	}
@@ -75,8 +75,8 @@ func (p *repair) attempt(ctx context.Context) (err error) {
 		return nil
 	}
 	m := merger{
-		evidence:         gather(p.before, p.live, p.receipt.TakenAt, p.options.Ended, p.options.OperatorManagers),
-		restoreUndecided: p.options.RestoreUndecided, keepDefaults: p.options.Scope == ValuesOnly, mended: p.mended,
+		evidence:     gather(p.before, p.live, p.receipt.TakenAt, p.options.Ended),
+		keepDefaults: p.options.Scope == ValuesOnly, mended: p.mended,
 	}
 	wanted := m.merge(p.before, p.live, p.kind.target)
 	p.left, p.mended = m.paths, m.mended

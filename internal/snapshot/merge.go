@@ -14,10 +14,9 @@ import (
 // merger lays what the upgrade destroyed over a live object, and notes the paths by verdict. It changes neither input.
 type merger struct {
 	evidence
-	restoreUndecided bool
-	keepDefaults     bool
-	paths            map[verdict][]string
-	mended           mending
+	keepDefaults bool
+	paths        map[verdict][]string
+	mended       mending
 }
 
 // merge leaves finalizers and owner references as they are live: an old one could wedge or delete the object.
@@ -190,9 +189,6 @@ func nameOf(item any) string {
 
 // restores notes the verdict, and reports whether the backup's value is to be written.
 func (m *merger) restores(path fieldpath.Path, who verdict) bool {
-	if who == undecided && m.restoreUndecided {
-		who = byUpgrade
-	}
 	m.note(path, who)
 	return who == byUpgrade
 }

@@ -31,11 +31,6 @@ type Counts struct {
 	Dependants     int `json:"dependantLinks"`
 }
 
-// Verify reads the whole backup, and fails unless it is the very one that the receipt describes.
-func Verify(ctx context.Context, store Store, receipt Receipt) error {
-	return read(ctx, store, receipt, skipEntry)
-}
-
 // Delete removes a backup. One that is already gone is no error.
 func Delete(ctx context.Context, store Store, receipt Receipt) error {
 	if err := checkName(receipt.Name); err != nil {
@@ -62,24 +57,4 @@ func ReleaseObjects(ctx context.Context, store Store, receipt Receipt) ([]*unstr
 		return nil, err
 	}
 	return objects, nil
-}
-
-// read visits entries before the checksum is known, so a caller that acts on them must Verify first.
-func read(ctx context.Context, store Store, receipt Receipt, visit visitor) error {
-	if err := checkName(receipt.Name); err != nil {
-		return err
-	}
-	if err := checkFormat(receipt.Format); err != nil {
-		return err
-	}
-	_, found, err := scan(ctx, store, receipt.Name, visit)
-	if err == nil && found.SHA256 != receipt.SHA256 {
-		return fmt.Errorf("the backup in %s is not the one that was taken: its SHA-256 is %s, not %s", found.Location, found.SHA256, receipt.SHA256)
-	}
-	return err
-}
-
-func decodeObject(body json.RawMessage) (*unstructured.Unstructured, error) {
-	object := &unstructured.Unstructured{}
-	return object, object.UnmarshalJSON(body)
 }

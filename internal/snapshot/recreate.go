@@ -29,8 +29,10 @@ const restoredFromAnnotation = "belay/restored-from"
 // recreation brings deleted objects back.
 type recreation struct {
 	*restorer
+
+	newUIDsMu sync.Mutex
 	// newUIDs maps the former UID of an object that is back to its present one.
-	newUIDs sync.Map
+	newUIDs map[types.UID]types.UID
 }
 
 func (r *restorer) bringBack(object *unstructured.Unstructured) {
@@ -45,7 +47,7 @@ func (r *restorer) bringBack(object *unstructured.Unstructured) {
 
 // recreate detaches surviving dependants first: once a kind is served again, the garbage collector takes whatever names a former UID.
 func (r *restorer) recreate(ctx context.Context) error {
-	c := &recreation{restorer: r}
+	c := &recreation{restorer: r, newUIDs: map[types.UID]types.UID{}}
 	if len(r.returning) == 0 {
 		return c.createCRDs(ctx)
 	}
@@ -59,18 +61,15 @@ func (r *restorer) recreate(ctx context.Context) error {
 	r.allowForLag()
 	meter := progress.Start("Re-creating custom resources", int64(len(r.returning)))
 	for _, generation := range ownersFirst(r.returning) {
-		err := c.each(ctx, func(uid types.UID) bool { return generation[uid] }, func(ctx context.Context, kind *savedKind, before *unstructured.Unstructured) error {
-			defer meter.Add(1)
-			return c.create(ctx, kind, before)
-		})
-		if err != nil {
+		if err := c.each(ctx, meter, func(uid types.UID) bool { return generation[uid] }, c.create); err != nil {
 			return err
 		}
 	}
 	if err := c.attach(ctx, survivors); err != nil {
 		return err
 	}
-	return c.each(ctx, func(uid types.UID) bool { return c.newUID(uid) != "" }, c.complete)
+	meter = progress.Start("Completing re-created custom resources", int64(len(c.newUIDs)))
+	return c.each(ctx, meter, func(uid types.UID) bool { return c.newUID(uid) != "" }, c.complete)
 }
 
 // ownersFirst sorts objects into generations, each owned only by earlier ones. Objects that own each other share the last.
@@ -94,11 +93,14 @@ func ownersFirst(owners map[types.UID][]types.UID) []map[types.UID]bool {
 	return generations
 }
 
-func (c *recreation) each(ctx context.Context, wanted func(types.UID) bool, act func(context.Context, *savedKind, *unstructured.Unstructured) error) error {
+func (c *recreation) each(ctx context.Context, meter *progress.Meter, wanted func(types.UID) bool,
+	act func(context.Context, *savedKind, *unstructured.Unstructured) error,
+) error {
 	return c.eachResource(ctx, func(ctx context.Context, kind *savedKind, body json.RawMessage) error {
 		if !wanted(types.UID(gjson.GetBytes(body, "metadata.uid").Str)) {
 			return nil
 		}
+		defer meter.Add(1)
 		before, err := decodeObject(body)
 		if err != nil {
 			return err
@@ -118,8 +120,8 @@ func (c *recreation) createCRDs(ctx context.Context) error {
 		return nil
 	}
 	crds := kube.For[unstructured.Unstructured](c.client, kube.CRDs, "")
-	return read(ctx, c.store, c.receipt, func(s section, body json.RawMessage) error {
-		if s != sectionCRD || !absent[refOf(body).Name] {
+	return eachEntry(ctx, c.store, c.receipt, sectionCRD, c.options.Concurrency, func(ctx context.Context, body json.RawMessage) error {
+		if !absent[refOf(body).Name] {
 			return nil
 		}
 		before, err := decodeObject(body)
@@ -165,7 +167,9 @@ func (c *recreation) create(ctx context.Context, kind *savedKind, before *unstru
 	if err := c.restoreStatus(ctx, kind, before); err != nil {
 		return c.refused(kind, ref, err)
 	}
-	c.newUIDs.Store(before.GetUID(), live.GetUID())
+	c.newUIDsMu.Lock()
+	defer c.newUIDsMu.Unlock()
+	c.newUIDs[before.GetUID()] = live.GetUID()
 	return nil
 }
 
@@ -261,9 +265,9 @@ func (c *recreation) presentOwners(ctx context.Context, before *unstructured.Uns
 }
 
 func (c *recreation) newUID(former types.UID) types.UID {
-	stored, _ := c.newUIDs.Load(former)
-	uid, _ := stored.(types.UID)
-	return uid
+	c.newUIDsMu.Lock()
+	defer c.newUIDsMu.Unlock()
+	return c.newUIDs[former]
 }
 
 // notServedYet also covers an API server that still takes the CRD for the one that was being deleted.

@@ -14,6 +14,7 @@ import (
 
 	"belay/internal/finding"
 	"belay/internal/kube"
+	"belay/internal/progress"
 )
 
 // detachedAnnotation keeps a dependant's references to deleted owners out of the garbage collector's sight until they are back.
@@ -27,7 +28,7 @@ func (c *recreation) detachSurvivors(ctx context.Context) ([]dependant, error) {
 	}
 	var mu sync.Mutex
 	var survivors []dependant
-	unchecked, err := eachObject(ctx, c.client, listConcurrency(c.options.Concurrency), nil, func(object dependant, annotations map[string]string) error {
+	unchecked, err := eachObject(ctx, c.client, c.options.Concurrency, nil, func(object dependant, annotations map[string]string) error {
 		mu.Lock()
 		defer mu.Unlock()
 		former, wasDependant := recorded[object.UID]
@@ -98,9 +99,11 @@ func (c *recreation) recordedDependants(ctx context.Context) (map[types.UID]depe
 type links struct{ owners, detached []metav1.OwnerReference }
 
 func (c *recreation) relink(ctx context.Context, objects []dependant, change func(dependant, links) links) error {
+	meter := progress.Start("Repairing owner references", int64(len(objects)))
 	group, ctx := limited(ctx, c.options.Concurrency)
 	for _, object := range objects {
 		group.Go(func() error {
+			defer meter.Add(1)
 			err := c.client.Settle(ctx, func(ctx context.Context) error { return c.relinkOne(ctx, object, change) })
 			if err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("repairing the owner references of %s: %w", object.Ref, err)

@@ -2,16 +2,13 @@ package snapshot
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/tidwall/gjson"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,12 +43,8 @@ type Options struct {
 	Ended time.Time
 	// Recreate makes deleted objects again. Those whose CRD was deleted are made again in any case.
 	Recreate bool
-	// RestoreUndecided takes the backup's value where the cluster does not show who changed it.
-	RestoreUndecided bool
 	// Target are the CRDs that the upgrade wrote. They show which values it pruned or defaulted.
 	Target []*apiextensionsv1.CustomResourceDefinition
-	// OperatorManagers are the operator's field managers, beyond those that wrote an object's status since the backup.
-	OperatorManagers []string
 	// Skip are custom resources that the caller restores itself.
 	Skip        []kube.Ref
 	Concurrency int
@@ -65,6 +58,7 @@ func Restore(ctx context.Context, c *kube.Client, store Store, receipt Receipt, 
 		client: c, store: store, receipt: receipt, options: options,
 		reporter:  reporter{findings: map[string]*finding.Finding{}},
 		kinds:     map[schema.GroupKind]*savedKind{},
+		live:      map[fingerprint]struct{}{},
 		skip:      map[string]bool{},
 		returning: map[types.UID][]types.UID{},
 	}
@@ -87,6 +81,8 @@ type restorer struct {
 	options Options
 	kinds   map[schema.GroupKind]*savedKind
 	skip    map[string]bool
+	// live holds a fingerprint of each live object.
+	live map[fingerprint]struct{}
 	// lagEnds is shared, so that a schema which never returns costs one wait and not one per object.
 	lagEnds time.Time
 
@@ -101,34 +97,18 @@ type savedKind struct {
 	// absent means that the CRD is gone, and remade that it is gone or is not the one that was saved.
 	absent, remade bool
 	target         shape
-	// live holds a fingerprint of each live object.
-	live map[fingerprint]struct{}
 }
-
-type fingerprint [16]byte
 
 func (k *savedKind) api(c *kube.Client, namespace string) kube.API[unstructured.Unstructured] {
 	return kube.For[unstructured.Unstructured](c, k.resource, namespace)
 }
 
 func (r *restorer) run(ctx context.Context) error {
-	err := read(ctx, r.store, r.receipt, func(s section, body json.RawMessage) error {
-		if s != sectionCRD {
-			return nil
-		}
-		d, err := define(body)
-		r.kinds[d.groupKind()] = &savedKind{definition: d}
-		return err
-	})
+	definitions, err := readDefinitions(ctx, r.store, r.receipt)
 	if err != nil {
 		return err
 	}
-	group, groupCtx := limited(ctx, listConcurrency(r.options.Concurrency))
-	r.allowForLag()
-	for _, kind := range r.kinds {
-		group.Go(func() error { return r.observe(groupCtx, kind) })
-	}
-	if err := group.Wait(); err != nil {
+	if err := r.observe(ctx, definitions); err != nil {
 		return err
 	}
 	r.allowForLag()
@@ -143,7 +123,31 @@ func (r *restorer) run(ctx context.Context) error {
 	return r.recreate(ctx)
 }
 
-func (r *restorer) observe(ctx context.Context, kind *savedKind) error {
+func (r *restorer) observe(ctx context.Context, definitions []definition) error {
+	group, groupCtx := limited(ctx, r.options.Concurrency)
+	for _, d := range definitions {
+		kind := &savedKind{definition: d}
+		r.kinds[d.groupKind()] = kind
+		group.Go(func() error { return r.observeCRD(groupCtx, kind) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	present := filter(definitions, func(d definition) bool { return !r.kinds[d.groupKind()].absent })
+	var mu sync.Mutex
+	r.allowForLag()
+	return r.outlastLag(ctx, apierrors.IsNotFound, func() error {
+		return eachLive(ctx, r.client, r.options.Concurrency, "Reading custom resources", present, func(object json.RawMessage) error {
+			found := fingerprintOf(object)
+			mu.Lock()
+			defer mu.Unlock()
+			r.live[found] = struct{}{}
+			return nil
+		})
+	})
+}
+
+func (r *restorer) observeCRD(ctx context.Context, kind *savedKind) error {
 	for _, target := range r.options.Target {
 		if target.Name == kind.name {
 			kind.target = shapeOf(target, kind.resource.Version)
@@ -155,70 +159,25 @@ func (r *restorer) observe(ctx context.Context, kind *savedKind) error {
 	}
 	kind.absent = crd == nil
 	kind.remade = kind.absent || crd.UID != kind.uid
-	if kind.absent || kind.resource.Version == "" {
-		return nil
-	}
-	if crd.DeletionTimestamp != nil {
+	if !kind.absent && kind.resource.Version != "" && crd.DeletionTimestamp != nil {
 		return fmt.Errorf("the CRD %s is being deleted: roll back again once it is gone", kind.name)
-	}
-	kind.live = map[fingerprint]struct{}{}
-	err = r.outlastLag(ctx, apierrors.IsNotFound, func() error {
-		return kube.For[json.RawMessage](r.client, kind.resource, "").Each(ctx, kube.Selection{}, func(object *json.RawMessage) error {
-			kind.live[fingerprintOf(*object)] = struct{}{}
-			return nil
-		})
-	})
-	if err != nil {
-		return fmt.Errorf("listing %s in %s, the version of the backup: %w", kind.name, kind.resource.Version, err)
 	}
 	return nil
 }
 
-// fingerprintOf covers an object's identity and content, but not what a storage migration changes.
-// The API server sorts keys, so equal content is equal text.
-func fingerprintOf(object json.RawMessage) fingerprint {
-	hash := sha256.New()
-	gjson.ParseBytes(object).ForEach(func(key, field gjson.Result) bool {
-		if key.Str != "metadata" {
-			_, _ = io.WriteString(hash, key.Raw+field.Raw)
-			return true
-		}
-		field.ForEach(func(key, field gjson.Result) bool {
-			if key.Str != "resourceVersion" && key.Str != "managedFields" {
-				_, _ = io.WriteString(hash, key.Raw+field.Raw)
-			}
-			return true
-		})
-		return true
-	})
-	return fingerprint(hash.Sum(nil))
-}
-
 // eachResource streams the backup's custom resources through concurrent calls of act.
 func (r *restorer) eachResource(ctx context.Context, act func(context.Context, *savedKind, json.RawMessage) error) error {
-	group, groupCtx := limited(ctx, r.options.Concurrency)
-	readErr := read(ctx, r.store, r.receipt, func(s section, body json.RawMessage) error {
-		if s == sectionResource {
-			ref := refOf(body)
-			kind := r.kinds[ref.GroupVersionKind().GroupKind()]
-			if kind == nil {
-				return fmt.Errorf("it lacks the CRD of %s", ref)
-			}
-			if !r.skip[ref.Identity()] {
-				group.Go(func() error { return about(ref, act(groupCtx, kind, body)) })
-			}
+	return eachEntry(ctx, r.store, r.receipt, sectionResource, r.options.Concurrency, func(ctx context.Context, body json.RawMessage) error {
+		ref := refOf(body)
+		kind := r.kinds[ref.GroupVersionKind().GroupKind()]
+		switch {
+		case kind == nil:
+			return fmt.Errorf("the backup lacks the CRD of %s", ref)
+		case r.skip[ref.Identity()]:
+			return nil
 		}
-		return groupCtx.Err()
+		return about(ref, act(ctx, kind, body))
 	})
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return readErr
-}
-
-func refOf(object json.RawMessage) kube.Ref {
-	parts := gjson.GetManyBytes(object, "apiVersion", "kind", "metadata.namespace", "metadata.name")
-	return kube.Ref{APIVersion: parts[0].Str, Kind: parts[1].Str, Namespace: parts[2].Str, Name: parts[3].Str}
 }
 
 func about(object kube.Ref, err error) error {

@@ -204,9 +204,6 @@ func TestRestoreUndoesTheUpgradeAndKeepsWhatUsersDid(t *testing.T) {
 	again, err := Restore(t.Context(), w.dyingAfter(0), w.store, receipt, Options{Target: target})
 	require.NoError(t, err, "a second restore must not write")
 	assert.Equal(t, len(upgrades), again.Untouched)
-
-	w.restore(receipt, Options{Target: target, RestoreUndecided: true})
-	assert.Equal(t, content(w.widget("x", "metadata: {labels: {a: b}}, spec: {mode: m, note: x}, status: {phase: new}")), content(w.get("anonymous-removal")))
 }
 
 // Without the target's schema, pruning looks just like a lossy conversion.
@@ -263,12 +260,14 @@ func TestRestoreLeavesFieldsWithTheirOwners(t *testing.T) {
 		w.write(name, "gitops/apply: spec: {size: 1, note: x}")
 	}
 	receipt := w.take()
-	w.write("edited", "mutator: spec: {size: 7}")
-	w.write("skipped", "mutator: spec: {size: 7}")
+	for _, name := range []string{"edited", "skipped"} {
+		w.write(name, "operator: spec: {size: 7}")
+		w.write(name, reconciles)
+	}
 	w.delete(w.widgets(), "deleted", metav1.DeletePropagationBackground)
 	skipped := w.get("skipped")
 
-	report := w.restore(receipt, Options{Recreate: true, OperatorManagers: []string{"mutator"}, Skip: []kube.Ref{kube.RefOf(skipped)}})
+	report := w.restore(receipt, Options{Recreate: true, Skip: []kube.Ref{kube.RefOf(skipped)}})
 
 	assert.Equal(t, Report{Restored: 1, Recreated: 1, Findings: report.Findings}, report)
 	assert.Equal(t, skipped, w.get("skipped"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"belay/internal/fault"
 	"belay/internal/profile"
@@ -63,24 +65,65 @@ func openBucket(ctx context.Context, settings profile.BackupBucket, secrets Secr
 }
 
 func (b bucket) put(ctx context.Context, name string, content io.Reader) error {
-	// Parts from a killed attempt only cost storage, so credentials that may not list them do not stop a backup.
-	if err := b.client.RemoveIncompleteUpload(ctx, b.name, b.key(name)); err != nil {
-		slog.Warn(fmt.Sprintf("Could not clear unfinished uploads of %s: %v", b.location(name), err))
-	}
-	_, err := b.client.PutObject(ctx, b.name, b.key(name), content, -1, minio.PutObjectOptions{PartSize: partSize})
+	b.clearParts(ctx, name)
+	// A bucket with Object Lock refuses parts that have no checksum. Google's service takes the stream whole, which leaves no place for one.
+	options := minio.PutObjectOptions{PartSize: partSize, SendContentMd5: !s3utils.IsGoogleEndpoint(*b.client.EndpointURL())}
+	_, err := b.client.PutObject(ctx, b.name, b.key(name), content, -1, options)
 	return err
 }
 
-func (b bucket) get(ctx context.Context, name string) (io.ReadCloser, error) {
-	body, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, b.key(name), minio.GetObjectOptions{})
-	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
-		return nil, ErrNotFound
+// clearParts only warns: parts from a killed attempt cost storage and nothing else, and the credentials may not list them.
+func (b bucket) clearParts(ctx context.Context, name string) {
+	if err := b.client.RemoveIncompleteUpload(ctx, b.name, b.key(name)); err != nil {
+		slog.Warn(fmt.Sprintf("Could not clear unfinished uploads of %s: %v", b.location(name), err))
 	}
-	return body, err
+}
+
+func (b bucket) get(ctx context.Context, name string) (io.ReadCloser, error) {
+	d := &download{open: func(from int64) (io.ReadCloser, error) {
+		var options minio.GetObjectOptions
+		if from > 0 {
+			options.Set("Range", fmt.Sprintf("bytes=%d-", from))
+		}
+		body, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, b.key(name), options)
+		if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+			return nil, ErrNotFound
+		}
+		return body, err
+	}}
+	var err error
+	d.ReadCloser, err = d.open(0)
+	return d, err
+}
+
+// download goes on where a connection broke. A restore reads only as fast as it writes, and S3 hangs up on a slow reader.
+type download struct {
+	io.ReadCloser
+	open           func(from int64) (io.ReadCloser, error)
+	read, openedAt int64
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
+	if d.read += int64(n); err == nil || errors.Is(err, io.EOF) || d.read == d.openedAt {
+		return n, err
+	}
+	rest, err := d.open(d.read)
+	if err != nil {
+		return n, err
+	}
+	_ = d.Close()
+	d.ReadCloser, d.openedAt = rest, d.read
+	return n, nil
 }
 
 func (b bucket) remove(ctx context.Context, name string) error {
-	return b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{})
+	b.clearParts(ctx, name)
+	// S3 itself deletes what is absent without complaint, and some of its imitators do not.
+	if err := b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{}); minio.ToErrorResponse(err).Code != minio.NoSuchKey {
+		return err
+	}
+	return nil
 }
 
 func (b bucket) location(name string) string { return "s3://" + b.name + "/" + b.key(name) }

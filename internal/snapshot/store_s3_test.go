@@ -1,9 +1,13 @@
 package snapshot
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -68,14 +72,22 @@ func TestS3(t *testing.T) {
 		assert.NoError(c, err, "making the bucket: %v", made)
 	}, patience, time.Second)
 	require.NoError(t, s3.RemoveObject(t.Context(), "backups", "probe", minio.RemoveObjectOptions{}))
+	leaveParts := func() {
+		_, err := minio.Core{Client: s3}.NewMultipartUpload(t.Context(), "backups", "prod/run"+fileSuffix, minio.PutObjectOptions{})
+		require.NoError(t, err, "leaving an upload as a killed attempt would")
+	}
+	assertNoParts := func() {
+		for upload := range s3.ListIncompleteUploads(t.Context(), "backups", "", true) {
+			assert.Fail(t, "an unfinished upload was left", "%+v", upload)
+		}
+	}
 	spec := Spec{Name: "run", CRDs: []string{w.crdName()}}
 
 	_, err := Take(t.Context(), w.client, open("mistyped"), spec)
 	require.ErrorContains(t, err, "signature")
 	_, err = Take(t.Context(), w.client, w.store, Spec{Name: "failing", CRDs: []string{"absent." + w.group}})
 	require.ErrorContains(t, err, "no CRD named")
-	_, err = minio.Core{Client: s3}.NewMultipartUpload(t.Context(), "backups", "prod/run"+fileSuffix, minio.PutObjectOptions{})
-	require.NoError(t, err, "leaving an upload as a killed attempt would")
+	leaveParts()
 
 	receipt, err := Take(t.Context(), w.client, w.store, spec)
 	require.NoError(t, err)
@@ -88,14 +100,50 @@ func TestS3(t *testing.T) {
 		stored[object.Key] = object.Size
 	}
 	assert.Equal(t, map[string]int64{"prod/run.jsonl.zst.age": receipt.Bytes}, stored)
-	for upload := range s3.ListIncompleteUploads(t.Context(), "backups", "", true) {
-		assert.Fail(t, "an unfinished upload was left", "%+v", upload)
-	}
+	assertNoParts()
 
 	w.write("w1", "operator/status: status: {id: null}")
 	assert.Equal(t, 1, w.restore(receipt, Options{}).Restored)
 
 	require.NoError(t, Delete(t.Context(), w.store, receipt))
+	leaveParts()
 	require.NoError(t, Delete(t.Context(), w.store, receipt))
-	require.ErrorIs(t, Verify(t.Context(), w.store, receipt), ErrNotFound)
+	assertNoParts()
+	require.ErrorIs(t, verify(t.Context(), w.store, receipt), ErrNotFound)
+}
+
+// bucketOn returns a store on a server that stands for S3, with the key of the backups in testdata.
+func bucketOn(t *testing.T, handler http.HandlerFunc) Store {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	settings := profile.BackupBucket{Endpoint: server.URL, Bucket: "backups", Region: "here", CredentialsSecret: "s3"}
+	medium, err := openBucket(t.Context(), settings, secretsOf(map[string]map[string][]byte{"s3": {"AWS_ACCESS_KEY_ID": {'a'}, "AWS_SECRET_ACCESS_KEY": {'b'}}}))
+	require.NoError(t, err)
+	return Store{medium: medium, keys: fixtureStore(t, "testdata").keys}
+}
+
+func TestADownloadGoesOnWhileItGetsFurther(t *testing.T) {
+	whole, err := os.ReadFile(filepath.Join("testdata", formatOne.Name+fileSuffix))
+	require.NoError(t, err)
+	hangingUpAfter := func(size int) Store {
+		return bucketOn(t, func(w http.ResponseWriter, r *http.Request) {
+			reply := httptest.NewRecorder()
+			http.ServeContent(reply, r, "", time.Now(), bytes.NewReader(whole))
+			maps.Copy(w.Header(), reply.Header())
+			w.WriteHeader(reply.Code)
+			_, _ = w.Write(reply.Body.Next(size))
+		})
+	}
+	require.NoError(t, verify(t.Context(), hangingUpAfter(100), formatOne))
+	require.ErrorContains(t, verify(t.Context(), hangingUpAfter(0), formatOne), "unexpected EOF")
+}
+
+func TestDeletingWhatABucketLacks(t *testing.T) {
+	answering := func(status int, code string) Store {
+		return bucketOn(t, func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "<Error><Code>"+code+"</Code></Error>", status)
+		})
+	}
+	require.NoError(t, Delete(t.Context(), answering(http.StatusNotFound, minio.NoSuchKey), formatOne))
+	require.Error(t, Delete(t.Context(), answering(http.StatusForbidden, minio.AccessDenied), formatOne))
 }

@@ -44,7 +44,7 @@ func TestAFolderIsEncryptedByDefault(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, fmt.Sprintf("%x", sha256.Sum256(stored)), receipt.SHA256)
 	assert.True(t, receipt.Encrypted)
-	require.NoError(t, Verify(t.Context(), w.open(settings, nil), receipt))
+	require.NoError(t, verify(t.Context(), w.open(settings, nil), receipt))
 
 	decrypted, err := age.Decrypt(strings.NewReader(string(stored)), offline)
 	require.NoError(t, err)
@@ -56,15 +56,15 @@ func TestAFolderIsEncryptedByDefault(t *testing.T) {
 	assert.Contains(t, string(text), `{"release":{"apiVersion":"v1","data":{"password":"aHVudGVyMg=="}`)
 
 	w.delete(w.secrets(), KeySecret, metav1.DeletePropagationBackground)
-	require.ErrorContains(t, Verify(t.Context(), store, receipt), `"belay-backup-key" not found`)
+	require.ErrorContains(t, verify(t.Context(), store, receipt), `"belay-backup-key" not found`)
 	_, err = Take(t.Context(), w.client, store, spec)
 	require.Error(t, err, "a backup that cannot be opened must not be replaced")
 
 	withKeys := func(lines ...string) Store {
 		return w.open(profile.Backup{Folder: settings.Folder, KeySecret: "key"}, map[string]map[string][]byte{"key": {"identity": []byte(strings.Join(lines, "\n"))}})
 	}
-	require.ErrorContains(t, Verify(t.Context(), withKeys(newIdentity(t).String()), receipt), "no key in the Secret key opens it")
-	require.NoError(t, Verify(t.Context(), withKeys(newIdentity(t).String(), offline.String()), receipt))
+	require.ErrorContains(t, verify(t.Context(), withKeys(newIdentity(t).String()), receipt), "no key in the Secret key opens it")
+	require.NoError(t, verify(t.Context(), withKeys(newIdentity(t).String(), offline.String()), receipt))
 
 	require.NoError(t, Delete(t.Context(), store, receipt))
 	assert.NoFileExists(t, receipt.Location)

@@ -13,20 +13,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay/internal/fault"
 	"belay/internal/kube"
-	"belay/internal/progress"
 )
 
 const (
 	defaultConcurrency = 16
-	// maxLists bounds memory, since each list holds a page of several MiB.
-	maxLists = 3
-	// notCanary leaves out the throw-away objects of Belay's own checks.
-	notCanary = "!belay/canary"
+	// maxCRDReads bounds memory, since a CRD can have a MiB of schemas.
+	maxCRDReads = 8
+	// canaryLabel marks the throw-away objects of Belay's own checks, which are left out.
+	canaryLabel = "belay/canary"
 )
 
 // Spec says what to back up.
@@ -81,30 +81,21 @@ type collector struct {
 }
 
 func (c collector) collect(ctx context.Context) error {
-	definitions := make([]definition, len(c.spec.CRDs))
+	var definitions []definition
 	group, groupCtx := limited(ctx, c.spec.Concurrency)
+	group.Go(func() (err error) {
+		definitions, err = c.crds(groupCtx)
+		return err
+	})
 	for _, ref := range c.spec.Objects {
 		group.Go(func() error { return c.releaseObject(groupCtx, ref) })
 	}
-	for i, name := range c.spec.CRDs {
-		group.Go(func() (err error) {
-			definitions[i], err = c.crd(groupCtx, name)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+	if err := group.Wait(); err != nil || len(definitions) == 0 {
 		return err
 	}
-
-	if len(definitions) == 0 {
-		return nil
-	}
-	meter := progress.Start("Backing up custom resources", 0)
-	group, groupCtx = limited(ctx, listConcurrency(c.spec.Concurrency))
+	group, groupCtx = limited(ctx, c.spec.Concurrency)
+	group.Go(func() error { return c.resources(groupCtx, definitions) })
 	group.Go(func() error { return c.dependants(groupCtx, definitions) })
-	for _, d := range definitions {
-		group.Go(func() error { return c.resources(groupCtx, d, meter) })
-	}
 	return group.Wait()
 }
 
@@ -119,6 +110,18 @@ func (c collector) releaseObject(ctx context.Context, ref kube.Ref) error {
 	return marshalEntry(c.out, sectionRelease, object.Object)
 }
 
+func (c collector) crds(ctx context.Context) ([]definition, error) {
+	definitions := make([]definition, len(c.spec.CRDs))
+	group, ctx := limited(ctx, atMost(maxCRDReads, c.spec.Concurrency))
+	for i, name := range c.spec.CRDs {
+		group.Go(func() (err error) {
+			definitions[i], err = c.crd(ctx, name)
+			return err
+		})
+	}
+	return definitions, group.Wait()
+}
+
 func (c collector) crd(ctx context.Context, name string) (definition, error) {
 	body, err := kube.For[json.RawMessage](c.client, kube.CRDs, "").Find(ctx, name)
 	if err != nil {
@@ -131,22 +134,19 @@ func (c collector) crd(ctx context.Context, name string) (definition, error) {
 	if err != nil {
 		return d, err
 	}
+	if d.resource.Version == "" {
+		slog.Warn("The CRD " + d.name + " serves no version, so its objects cannot be read and are not in the backup.")
+	}
 	return d, c.out.copyEntry(sectionCRD, bytes.TrimSpace(*body))
 }
 
-func (c collector) resources(ctx context.Context, d definition, meter *progress.Meter) error {
-	if d.resource.Version == "" {
-		slog.Warn("The CRD " + d.name + " serves no version, so its objects cannot be read and are not in the backup.")
-		return nil
-	}
-	err := kube.For[json.RawMessage](c.client, d.resource, "").Each(ctx, kube.Selection{Labels: notCanary}, func(object *json.RawMessage) error {
-		meter.Add(1)
-		return c.out.copyEntry(sectionResource, *object)
+func (c collector) resources(ctx context.Context, definitions []definition) error {
+	return eachLive(ctx, c.client, c.spec.Concurrency, "Backing up custom resources", definitions, func(object json.RawMessage) error {
+		if gjson.GetBytes(object, "metadata.labels."+canaryLabel).Exists() {
+			return nil
+		}
+		return c.out.copyEntry(sectionResource, object)
 	})
-	if err != nil {
-		return fmt.Errorf("copying %s: %w", d.name, err)
-	}
-	return nil
 }
 
 // dependants notes who the custom resources own, since deleting an owner erases the reference from those that survive.
@@ -155,7 +155,7 @@ func (c collector) dependants(ctx context.Context, definitions []definition) err
 	for _, d := range definitions {
 		saved[d.groupKind()] = true
 	}
-	unchecked, err := eachObject(ctx, c.client, max(1, listConcurrency(c.spec.Concurrency)-1), saved, func(object dependant, _ map[string]string) error {
+	unchecked, err := eachObject(ctx, c.client, c.spec.Concurrency, saved, func(object dependant, _ map[string]string) error {
 		object.Owners = ownersOfKinds(object.Owners, saved)
 		if len(object.Owners) == 0 {
 			return nil
@@ -175,4 +175,4 @@ func limited(ctx context.Context, concurrency int) (*errgroup.Group, context.Con
 	return group, ctx
 }
 
-func listConcurrency(concurrency int) int { return min(cmp.Or(concurrency, maxLists), maxLists) }
+func atMost(limit, concurrency int) int { return min(limit, cmp.Or(concurrency, defaultConcurrency)) }

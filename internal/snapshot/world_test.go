@@ -185,6 +185,10 @@ func (w *world) restore(receipt Receipt, options Options) Report {
 	return report
 }
 
+func verify(ctx context.Context, store Store, receipt Receipt) error {
+	return read(ctx, store, receipt, skipEntry)
+}
+
 // dyingAfter returns a client that lets so many writes through, as a process would that is then killed.
 func (w *world) dyingAfter(writes int64) *kube.Client {
 	var sent atomic.Int64
