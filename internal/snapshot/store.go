@@ -13,14 +13,14 @@ import (
 	"belay/internal/profile"
 )
 
-// MaxNameLength leaves room in a label for the prefix of a backup's Secrets.
-const MaxNameLength = validation.DNS1123LabelMaxLength - len(blobPrefix)
+// maxNameLength leaves room in a label for the prefix of a backup's Secrets.
+const maxNameLength = validation.DNS1123LabelMaxLength - len(blobPrefix)
 
 // fileSuffix ends the name of a backup outside the cluster.
 const fileSuffix = ".jsonl.zst.age"
 
-// ErrNotFound means that a store has no whole backup of that name.
-var ErrNotFound = errors.New("it is missing, wholly or in part")
+// errNotFound means that a store has no whole backup of that name.
+var errNotFound = errors.New("it is missing, wholly or in part")
 
 // Store is a place for backups.
 type Store struct {
@@ -29,7 +29,7 @@ type Store struct {
 	keys *keys
 }
 
-// medium keeps named streams. Reading one that put did not finish gives ErrNotFound.
+// medium keeps named streams. Reading one that put did not finish gives errNotFound.
 type medium interface {
 	put(ctx context.Context, name string, content io.Reader) error
 	get(ctx context.Context, name string) (io.ReadCloser, error)
@@ -82,8 +82,8 @@ func (s Store) save(ctx context.Context, name string, produce func(io.Writer) er
 }
 
 func checkName(name string) error {
-	if len(name) > MaxNameLength || len(validation.IsDNS1123Label(name)) > 0 {
-		return fault.BadInput("%q cannot name a backup: use up to %d lower-case letters, digits and hyphens", name, MaxNameLength)
+	if len(name) > maxNameLength || len(validation.IsDNS1123Label(name)) > 0 {
+		return fault.BadInput("%q cannot name a backup: use up to %d lower-case letters, digits and hyphens", name, maxNameLength)
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func (f folder) put(_ context.Context, name string, content io.Reader) error {
 func (f folder) get(_ context.Context, name string) (io.ReadCloser, error) {
 	file, err := os.Open(f.location(name))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, ErrNotFound
+		return nil, errNotFound
 	}
 	return file, err
 }

@@ -87,7 +87,7 @@ func (b bucket) get(ctx context.Context, name string) (io.ReadCloser, error) {
 		}
 		body, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, b.key(name), options)
 		if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
-			return nil, ErrNotFound
+			return nil, errNotFound
 		}
 		return body, err
 	}}

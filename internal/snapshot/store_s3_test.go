@@ -109,7 +109,7 @@ func TestS3(t *testing.T) {
 	leaveParts()
 	require.NoError(t, Delete(t.Context(), w.store, receipt))
 	assertNoParts()
-	require.ErrorIs(t, verify(t.Context(), w.store, receipt), ErrNotFound)
+	require.ErrorIs(t, verify(t.Context(), w.store, receipt), errNotFound)
 }
 
 // bucketOn returns a store on a server that stands for S3, with the key of the backups in testdata.

@@ -64,7 +64,7 @@ type chunkReader struct{ io.Reader }
 func (r chunkReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	if apierrors.IsNotFound(err) {
-		err = ErrNotFound
+		err = errNotFound
 	}
 	return n, err
 }

@@ -31,7 +31,7 @@ const (
 
 // Spec says what to back up.
 type Spec struct {
-	// Name is unique in the store: a DNS label of at most MaxNameLength characters.
+	// Name is unique in the store: a DNS label of at most maxNameLength characters.
 	Name string
 	// CRDs must exist. They are saved with all their custom resources.
 	CRDs []string
@@ -53,7 +53,7 @@ func Take(ctx context.Context, c *kube.Client, store Store, spec Spec) (Receipt,
 	case err == nil:
 		slog.Info("The backup in " + receipt.Location + " is already complete.")
 		return receipt, nil
-	case !errors.Is(err, ErrNotFound):
+	case !errors.Is(err, errNotFound):
 		return Receipt{}, err
 	}
 

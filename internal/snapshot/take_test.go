@@ -64,7 +64,7 @@ func TestTakeSavesTheReleaseAndNeverReplacesABackup(t *testing.T) {
 
 	require.NoError(t, Delete(t.Context(), w.store, receipt))
 	require.NoError(t, Delete(t.Context(), w.store, receipt))
-	require.ErrorIs(t, verify(t.Context(), w.store, receipt), ErrNotFound)
+	require.ErrorIs(t, verify(t.Context(), w.store, receipt), errNotFound)
 }
 
 func TestTakeRefusesBadInputAndLeavesNothing(t *testing.T) {
@@ -105,7 +105,7 @@ func TestLargeBackupsInSecrets(t *testing.T) {
 	assert.Equal(t, 2, w.chunks())
 
 	w.delete(w.secrets(), "backup-run.1", metav1.DeletePropagationBackground)
-	require.ErrorIs(t, verify(t.Context(), w.store, receipt), ErrNotFound)
+	require.ErrorIs(t, verify(t.Context(), w.store, receipt), errNotFound)
 }
 
 func TestBackupsAreReadInTheStorageVersionWhereItIsServed(t *testing.T) {
