@@ -103,8 +103,8 @@ func readSecret(ctx context.Context, secrets SecretReader, name string) (map[str
 
 // registryLogin is called when a registry asks who we are. The Secret comes first, then Helm's and Docker's login files.
 func (a access) registryLogin(ctx context.Context, host string) (auth.Credential, error) {
-	name := strings.Replace(strings.ToLower(host), "registry-1.docker.io", "docker.io", 1)
-	if l, ok := a.logins["oci://"+name]; ok {
+	name := strings.ToLower(host)
+	if l := cmp.Or(a.logins["oci://"+name], a.logins["oci://"+strings.Replace(name, "registry-1.docker.io", "docker.io", 1)]); l != (login{}) {
 		if l.username == "" {
 			return auth.Credential{AccessToken: l.token}, nil
 		}

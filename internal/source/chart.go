@@ -66,7 +66,7 @@ func chartArtifact(address string, archive []byte) (Artifact, error) {
 }
 
 func downloadChart(ctx context.Context, client web.Client, address string) (Artifact, error) {
-	reply, err := client.Get(ctx, web.Request{URL: address, Accept: "application/gzip, application/octet-stream, */*", Limit: maxChart})
+	reply, err := client.Get(ctx, web.Request{URL: address, Accept: "application/gzip, application/octet-stream, */*", Archive: true, Limit: maxChart})
 	if err != nil {
 		return Artifact{}, err
 	}

@@ -54,7 +54,7 @@ func explainGit(address string, err error) error {
 		err = unexpected.Err
 	}
 	if refusal, ok := errors.AsType[*githttp.Err](err); ok {
-		return &web.StatusError{URL: address, Status: refusal.StatusCode(), Limited: refusal.StatusCode() == http.StatusTooManyRequests}
+		return web.Refusal(address, refusal.Response)
 	}
 	switch {
 	case err == nil:
@@ -126,7 +126,8 @@ var errCheckoutSize = fault.BadInput("the repository is larger than the limit of
 func (r remote) download(ctx context.Context, address string, hash plumbing.Hash, store *filesystem.Storage) error {
 	request := packp.NewUploadPackRequest()
 	request.Wants, request.Depth = []plumbing.Hash{hash}, packp.DepthCommits(1)
-	if err := request.Capabilities.Set(capability.Shallow); err != nil {
+	// Azure DevOps refuses a client without multi_ack, which makes no difference to one that has no objects yet.
+	if err := errors.Join(request.Capabilities.Set(capability.Shallow), request.Capabilities.Set(capability.MultiACKDetailed)); err != nil {
 		return err
 	}
 	response, err := r.session.UploadPack(ctx, request)

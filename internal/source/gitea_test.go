@@ -82,7 +82,7 @@ func TestGitea(t *testing.T) {
 		} {
 			s := open(t, data, "%ssecret: s", text)
 			assert.Equal(t, "1.0.0", newest(t, s).Version.Number)
-			found, known := s.ImageExists(t.Context(), gitea.Host+"/private/widget:2.0.0")
+			found, known := s.findImage(t.Context(), gitea.Host+"/private/widget:2.0.0")
 			assert.Equal(t, [2]bool{false, true}, [2]bool{found, known})
 		}
 		_, err := open(t, secret{"username": testgitea.User, "password": "planted"}, "%ssecret: s", text).Versions(t.Context())

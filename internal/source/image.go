@@ -27,12 +27,16 @@ func ImageExists(ctx context.Context, image string, plainHTTP bool) (found, know
 // ImageExists asks an image's registry, for three seconds at most. The answer is known only if the registry has the
 // image, or says in so many words that it has no such manifest or name: a 404 alone may come from a proxy.
 func (s Source) ImageExists(ctx context.Context, image string) (found, known bool) {
+	ctx, cancel := context.WithTimeout(ctx, imagePatience)
+	defer cancel()
+	return s.findImage(ctx, image)
+}
+
+func (s Source) findImage(ctx context.Context, image string) (found, known bool) {
 	named, err := reference.ParseNormalizedNamed(image)
 	if err != nil {
 		return false, false
 	}
-	ctx, cancel := context.WithTimeout(ctx, imagePatience)
-	defer cancel()
 	// Plain HTTP is allowed for one registry, and a release's images may be on others, so TLS is tried first.
 	secure := s.access
 	secure.plainHTTP = false

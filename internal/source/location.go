@@ -37,8 +37,8 @@ func withScheme(address string) string {
 	return address
 }
 
-// parseLocation reads an address as Kustomize does. It is in Git if it has // or .git in its path, or a ref and
-// no file's ending. Without // or .git, the repository is the first two parts of the path.
+// parseLocation reads an address as Kustomize does. It is in Git if it has //, .git or _git in its path, or a ref and
+// no file's ending. Without those marks, the repository is the first two parts of the path.
 func parseLocation(address string) (location, error) {
 	if !strings.Contains(address, "://") {
 		return location{path: address}, nil
@@ -58,6 +58,10 @@ func parseLocation(address string) (location, error) {
 			repository += ".git"
 		}
 	}
+	if project, rest, marked := strings.Cut(u.Path, "/_git/"); !isGit && marked {
+		repository, path, _ = strings.Cut(rest, "/")
+		repository, isGit = project+"/_git/"+repository, true
+	}
 	if parts := strings.Split(u.Path, "/"); !isGit && len(parts) >= 3 && ref != "" && !strings.Contains(u.Path, "/api/") && !isManifestFile(u.Path) {
 		repository, path, isGit = strings.Join(parts[:3], "/"), strings.Join(parts[3:], "/"), true
 	}
@@ -67,7 +71,7 @@ func parseLocation(address string) (location, error) {
 	if path != "" && !filepath.IsLocal(path) {
 		return location{}, fault.BadInput("manifests %s: the path leaves the repository", web.Redact(u.String()))
 	}
-	return location{git: web.Origin(u) + repository, ref: ref, path: strings.TrimSuffix(path, "/")}, nil
+	return location{git: web.Origin(u) + (&url.URL{Path: repository}).EscapedPath(), ref: ref, path: strings.TrimSuffix(path, "/")}, nil
 }
 
 func isManifestFile(name string) bool {

@@ -100,6 +100,7 @@ func TestLocations(t *testing.T) {
 		host + "/a/b/raw/a.yaml?ref=v1":         {url: host + "/a/b/raw/a.yaml?ref=v1"},
 		host + "/group/a/b//config/x?ref=v1+b":  {git: host + "/group/a/b", path: "config/x", ref: "v1+b"},
 		host + "/a/b.git/a.yaml?ref={version}":  {git: host + "/a/b.git", path: "a.yaml", ref: "{version}"},
+		host + "/a/b%20c/_git/d/config?ref=v1":  {git: host + "/a/b%20c/_git/d", path: "config", ref: "v1"},
 		host + "/a/b.git":                       {git: host + "/a/b.git"},
 		host + "/a/b/config/default?version=v1": {git: host + "/a/b", path: "config/default", ref: "v1"},
 	} {

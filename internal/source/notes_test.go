@@ -34,6 +34,12 @@ func TestGitHubReleases(t *testing.T) {
 	assert.Contains(t, notes[1].Missing, "over the limit")
 }
 
+func TestARepositoryWithoutReleases(t *testing.T) {
+	api := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("[]")) })
+	_, err := open(t, nil, "manifests: '%s/{version}.yaml'\nreleases: {github: a/b, api: '%[1]s'}", api.URL).Versions(t.Context())
+	assert.EqualError(t, err, "a/b has published no releases: to take its tags for versions, set releases.git")
+}
+
 func TestReleasesFollowFromTheAddress(t *testing.T) {
 	for address, want := range map[string]profile.Releases{
 		"https://github.com/a/b/releases/download/{version}/a.yaml": {GitHub: "a/b"},

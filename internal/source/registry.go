@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/distribution/reference"
-	"golang.org/x/sync/errgroup"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
@@ -22,6 +21,9 @@ import (
 
 const manifestTypes = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, " +
 	"application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json"
+
+// maxIndexed bounds the entries of an index that are searched for a chart.
+const maxIndexed = 16
 
 var chartLayerTypes = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
 
@@ -39,6 +41,16 @@ type imageManifest struct {
 	Config      descriptor
 	Layers      []descriptor
 	Annotations map[string]string
+	// Manifests are those of an index.
+	Manifests []descriptor
+}
+
+// chartLayer returns the digest of the chart's archive, or nothing.
+func (m imageManifest) chartLayer() string {
+	if at := slices.IndexFunc(m.Layers, func(layer descriptor) bool { return slices.Contains(chartLayerTypes, layer.MediaType) }); at >= 0 {
+		return m.Layers[at].Digest
+	}
+	return ""
 }
 
 func openRegistry(u *url.URL, access access, minimumAge time.Duration) (origin, error) {
@@ -90,60 +102,6 @@ func newRegistry(access access, host, path string) registry {
 	return r
 }
 
-func (r registry) versions(ctx context.Context) ([]Version, error) {
-	var versions []Version
-	// Some registries refuse a page of more than 1,000.
-	err := r.client.Pages(ctx, web.Request{URL: r.base + "/tags/list?n=1000", Limit: maxPage}, func(data []byte) (bool, error) {
-		var page struct{ Tags []string }
-		if json.Unmarshal(data, &page) != nil {
-			return false, fault.BadInput("%s does not answer as an OCI registry does", r.name)
-		}
-		for _, tag := range page.Tags {
-			versions = append(versions, tagged(tag, ""))
-		}
-		return len(page.Tags) > 0, nil
-	})
-	switch {
-	case web.IsNotFound(err) || err == nil && len(versions) == 0:
-		return nil, fault.BadInput("there is no chart at %s: check its path and name", r.name)
-	case err != nil || r.minimumAge == 0:
-		return versions, err
-	}
-	return r.dated(ctx, releasesOf(versions))
-}
-
-// dated adds publication dates, which cost a request each. So it reads each minor version from its newest patch down
-// to the first that is old enough, and gives earlier patches that date, as the latest that they can have.
-func (r registry) dated(ctx context.Context, releases []release) ([]Version, error) {
-	lines := map[minor][]*release{}
-	for i, each := range slices.Backward(releases) {
-		lines[minorOf(each.semver)] = append(lines[minorOf(each.semver)], &releases[i])
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallel)
-	for _, line := range lines {
-		group.Go(func() error {
-			var oldEnough time.Time
-			for _, patch := range line {
-				if patch.Published = oldEnough; !oldEnough.IsZero() {
-					continue
-				}
-				manifest, err := r.manifest(ctx, patch.Tag)
-				if err != nil && !errors.Is(err, fault.ErrBadInput) {
-					return err
-				}
-				patch.Published, _ = time.Parse(time.RFC3339, manifest.Annotations["org.opencontainers.image.created"])
-				if time.Since(patch.Published) >= r.minimumAge {
-					oldEnough = patch.Published
-				}
-			}
-			return nil
-		})
-	}
-	err := group.Wait()
-	return versionsOf(releases), err
-}
-
 func (r registry) fetch(ctx context.Context, version Version) (Artifact, error) {
 	artifact, err := r.pull(ctx, version.Tag)
 	if err != nil {
@@ -157,11 +115,10 @@ func (r registry) pull(ctx context.Context, pin string) (Artifact, error) {
 	if err != nil {
 		return Artifact{}, err
 	}
-	at := slices.IndexFunc(manifest.Layers, func(layer descriptor) bool { return slices.Contains(chartLayerTypes, layer.MediaType) })
-	if at < 0 {
+	if manifest.chartLayer() == "" {
 		return Artifact{}, fault.BadInput("%s at %s is not a Helm chart; it may be the operator's image", r.name, pin)
 	}
-	archive, err := r.read(ctx, "/blobs/", manifest.Layers[at].Digest, web.Request{Limit: maxChart})
+	archive, err := r.read(ctx, "/blobs/", manifest.chartLayer(), web.Request{Archive: true, Limit: maxChart})
 	if err != nil {
 		return Artifact{}, err
 	}
@@ -183,7 +140,18 @@ func (r registry) changes(ctx context.Context, version Version) (string, error) 
 	return chart.Annotations.Changes, err
 }
 
+// manifest returns what a tag or a digest names or, if that is an index, the chart in it.
 func (r registry) manifest(ctx context.Context, pin string) (imageManifest, error) {
+	manifest, err := r.manifestOrIndex(ctx, pin)
+	for _, entry := range manifest.Manifests[:min(len(manifest.Manifests), maxIndexed)] {
+		if inner, err := r.manifestOrIndex(ctx, entry.Digest); err != nil || inner.chartLayer() != "" {
+			return inner, err
+		}
+	}
+	return manifest, err
+}
+
+func (r registry) manifestOrIndex(ctx context.Context, pin string) (imageManifest, error) {
 	var manifest imageManifest
 	data, err := r.read(ctx, "/manifests/", pin, web.Request{Accept: manifestTypes, Limit: maxPage})
 	if web.IsNotFound(err) {

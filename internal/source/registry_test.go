@@ -6,6 +6,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -87,11 +88,22 @@ func TestRegistry(t *testing.T) {
 			notRegistry + "/widget:1.0.0": {false, false},
 			"NOT AN IMAGE":                {false, false},
 		} {
-			found, known := ImageExists(t.Context(), image, true)
+			found, known := s.findImage(t.Context(), image)
 			assert.Equal(t, want, [2]bool{found, known}, image)
 		}
 		_, known := ImageExists(t.Context(), host+"/charts/widget:1.0.0", false)
 		assert.False(t, known, "plain HTTP is never tried unasked")
+	})
+	t.Run("finds a chart in an index", func(t *testing.T) {
+		call := func(method, name, body string) *httptest.ResponseRecorder {
+			reply := httptest.NewRecorder()
+			backend(reply, httptest.NewRequest(method, "/v2/charts/widget/manifests/"+name, strings.NewReader(body)))
+			require.Less(t, reply.Code, 300, reply.Body)
+			return reply
+		}
+		other, chart := call(http.MethodPut, "other", "{}"), call(http.MethodGet, "1.0.0", "")
+		call(http.MethodPut, "both", fmt.Sprintf(`{"manifests": [{"digest": %q}, {"digest": %q}]}`, other.Header().Get("Docker-Content-Digest"), digestOf(chart.Body.Bytes())))
+		assert.Equal(t, "1.0.0", newest(t, open(t, nil, plain, host, "widget:both")).Version.Number)
 	})
 	t.Run("refuses damaged bytes", func(t *testing.T) {
 		damage.Store(true)
@@ -124,7 +136,7 @@ func TestConnectionFaultsAreNamed(t *testing.T) {
 func TestAllowingPlainHTTPKeepsTLSForOtherImages(t *testing.T) {
 	secure, ca := serveTLS(t, realRegistry())
 	s := open(t, secret{"ca.crt": ca}, "chart: .\nsecret: s\nplainHTTP: true")
-	found, known := s.ImageExists(t.Context(), hostOf(secure)+"/widget:1.0.0")
+	found, known := s.findImage(t.Context(), hostOf(secure)+"/widget:1.0.0")
 	assert.Equal(t, [2]bool{false, true}, [2]bool{found, known})
 }
 
@@ -152,6 +164,37 @@ func TestFiveThousandTagsInPages(t *testing.T) {
 	require.Len(t, versions, 5000)
 	assert.Equal(t, "1.99.49", versions[4999].Number)
 	assert.EqualValues(t, 6, requests.Load())
+}
+
+func TestARegistryThatLinksNoPages(t *testing.T) {
+	backend, pushed := realRegistry(), 0
+	host := hostOf(serve(t, backend))
+	for _, count := range []int{tagsPerPage, 2 * tagsPerPage, 2*tagsPerPage + 1} {
+		for ; pushed < count; pushed++ {
+			backend(httptest.NewRecorder(), httptest.NewRequest(http.MethodPut, fmt.Sprint("/v2/widget/manifests/1.0.", pushed), strings.NewReader("{}")))
+		}
+		versions, err := open(t, nil, "chart: oci://%s/widget\nplainHTTP: true", host).Versions(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, count, len(versions))
+	}
+}
+
+func TestAnEmptyPageOfTagsIsNotTheLast(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Link", `<?last=cursor>; rel="next"`)
+		_, _ = io.WriteString(w, map[string]string{"": `{"tags": null}`, "cursor": `{"tags": ["1.0.0"]}`}[r.FormValue("last")])
+	})
+	assert.Equal(t, "1.0.0", listed(t, open(t, nil, "chart: oci://%s/widget\nplainHTTP: true", hostOf(server))))
+}
+
+// Nothing is contacted: the login is only looked up.
+func TestDockerHubHasItsLoginUnderEitherName(t *testing.T) {
+	for _, host := range []string{"docker.io", "registry-1.docker.io"} {
+		s := open(t, secret{"username": "me", "password": "planted"}, "chart: oci://%s/example/widget\nsecret: s", host)
+		found, err := s.access.registryLogin(t.Context(), "registry-1.docker.io")
+		require.NoError(t, err)
+		assert.Equal(t, "planted", found.Password, host)
+	}
 }
 
 func BenchmarkChooseAmongFiveThousand(b *testing.B) {

@@ -68,6 +68,9 @@ func (r *releases) versions(ctx context.Context) ([]Version, error) {
 		return gitTags(ctx, r.access.git, strings.TrimRight(r.Git, "/"), r.TagPrefix)
 	}
 	all, err := r.published(ctx)
+	if err == nil && len(all) == 0 {
+		return nil, fault.BadInput("%s has published no releases: to take its tags for versions, set releases.git", r.GitHub)
+	}
 	var versions []Version
 	for _, each := range all {
 		version := tagged(each.Tag, r.TagPrefix)

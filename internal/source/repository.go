@@ -79,12 +79,14 @@ func (r *repository) fetch(ctx context.Context, version Version) (Artifact, erro
 	if err != nil {
 		return Artifact{}, err
 	}
-	address, err := r.index.Parse(entry.URLs[0])
+	listed, err := url.Parse(entry.URLs[0])
 	if err != nil {
 		return Artifact{}, fmt.Errorf("%s gives no usable URL for %s %s", web.Redact(r.index.String()), r.name, version.Number)
 	}
-	if address.RawQuery == "" && web.Origin(address) == web.Origin(r.index) {
-		address.RawQuery = r.index.RawQuery // Some repositories take their token there.
+	address := r.index.ResolveReference(listed)
+	// Some repositories take their token in the query, which for Helm replaces that of a relative URL.
+	if r.index.RawQuery != "" && web.Origin(address) == web.Origin(r.index) && (listed.RawQuery == "" || !listed.IsAbs()) {
+		address.RawQuery = r.index.RawQuery
 	}
 	var artifact Artifact
 	if address.Scheme == "oci" {

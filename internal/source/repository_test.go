@@ -89,6 +89,21 @@ func TestWhatAnIndexPointsTo(t *testing.T) {
 	}
 }
 
+func TestAnArchiveStaysPackedAndGetsTheRepositorysToken(t *testing.T) {
+	archive, err := pack(folder(t, map[string]string{"Chart.yaml": chartYAML("1.0.0")}))
+	require.NoError(t, err)
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "sig=planted", r.URL.RawQuery)
+		if r.URL.Path == "/index.yaml" {
+			_, _ = w.Write([]byte("entries: {widget: [{version: 1.0.0, urls: ['a.tgz?sig=stale']}]}"))
+			return
+		}
+		w.Header().Set("Content-Encoding", "gzip")
+		_, _ = w.Write(archive)
+	})
+	assert.Equal(t, archive, newest(t, open(t, nil, "chart: %s/widget?sig=planted", server.URL)).Bytes)
+}
+
 func TestOpenRefuses(t *testing.T) {
 	for text, want := range map[string]string{
 		"{}":                                           "neither a chart nor manifests",

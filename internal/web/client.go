@@ -47,6 +47,8 @@ type Request struct {
 	Accept string
 	// JSON is the request's body.
 	JSON []byte
+	// Archive asks for the bytes as they are stored. Some servers call a gzip file's compression an encoding, which Go would undo.
+	Archive bool
 	// Limit is the largest reply in bytes.
 	Limit int64
 }
@@ -105,6 +107,8 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 		return fmt.Errorf("%w: it is the tenth in a row", errRedirect)
 	case last.URL.Scheme == "https" && request.URL.Scheme != "https":
 		return fmt.Errorf("%w from https to plain http", errRedirect)
+	case request.Method != last.Method && request.Response.StatusCode != http.StatusSeeOther:
+		return fmt.Errorf("%w that would drop the write: use the address that it has moved to", errRedirect)
 	case Origin(request.URL) != Origin(via[0].URL):
 		request.Header.Del("Authorization")
 	}
@@ -149,6 +153,9 @@ func (c Client) Send(ctx context.Context, r Request) (Reply, error) {
 	if r.Accept != "" {
 		request.Header.Set("Accept", r.Accept)
 	}
+	if r.Archive {
+		request.Header.Set("Accept-Encoding", "identity")
+	}
 	if r.JSON != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
@@ -158,7 +165,7 @@ func (c Client) Send(ctx context.Context, r Request) (Reply, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
-		return Reply{}, statusError(r.URL, response)
+		return Reply{}, Refusal(r.URL, response)
 	}
 	if r.Method == http.MethodHead {
 		return Reply{}, nil
@@ -200,7 +207,7 @@ func (c Client) Pages(ctx context.Context, r Request, visit func(page []byte) (m
 		if err != nil {
 			return err
 		}
-		if more, err := visit(reply.Body); err != nil || !more || reply.Next == "" {
+		if more, err := visit(reply.Body); err != nil || !more || reply.Next == "" || reply.Next == r.URL {
 			return err
 		}
 		r.URL = reply.Next

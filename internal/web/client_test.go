@@ -1,7 +1,9 @@
 package web_test
 
 import (
+	"context"
 	"encoding/pem"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -9,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -92,17 +95,52 @@ func TestALongRateLimitIsNotWaitedFor(t *testing.T) {
 	assert.EqualValues(t, 1, requests.Load())
 }
 
-func TestARateLimitWithoutHeadersIsNoBadLogin(t *testing.T) {
-	refuse := func(message string) error {
-		_, err := get(t, web.Options{}, serve(t, func(w http.ResponseWriter, _ *http.Request) {
-			http.Error(w, `{"message": "`+message+`"}`, http.StatusForbidden)
-		}))
-		return err
+func TestRefusalsWithoutHeaders(t *testing.T) {
+	const secondary = "You have exceeded a secondary rate limit."
+	for _, c := range []struct {
+		status        int
+		message, says string
+		patience      time.Duration
+		// attempts are the seconds at which each is made.
+		attempts []float64
+	}{
+		{http.StatusForbidden, secondary, "its rate limit is reached", time.Hour, []float64{0, 60}},
+		{http.StatusTooManyRequests, secondary, "its rate limit is reached", 30 * time.Second, []float64{0}},
+		{http.StatusTooManyRequests, "Rate exceeded", "its rate limit is reached", time.Hour, []float64{0, 1, 3, 7, 15}},
+		{http.StatusForbidden, "Resource not accessible by personal access token", "the login is missing", time.Hour, []float64{0}},
+	} {
+		reply := httptest.NewRecorder()
+		http.Error(reply, `{"message": "`+c.message+`"}`, c.status)
+		refusal := web.Refusal("https://example.test", reply.Result())
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+			defer cancel()
+			began := time.Now()
+			var attempts []float64
+			_, err := web.Retry(ctx, func() (bool, error) {
+				attempts = append(attempts, time.Since(began).Seconds())
+				return false, refusal
+			})
+			assert.ErrorContains(t, err, c.says)
+			assert.Equal(t, strings.Contains(c.says, "login"), errors.Is(err, fault.ErrBadInput), c.message)
+			assert.Equal(t, c.attempts, attempts, c.message)
+			assert.Equal(t, c.attempts[len(c.attempts)-1], time.Since(began).Seconds(), "nothing is waited for after the last attempt")
+		})
 	}
-	limited := refuse("You have exceeded a secondary rate limit.")
-	assert.ErrorContains(t, limited, "its rate limit is reached")
-	assert.NotErrorIs(t, limited, fault.ErrBadInput)
-	assert.ErrorIs(t, refuse("Resource not accessible by personal access token"), fault.ErrBadInput)
+}
+
+func TestARedirectNeverDropsAWrite(t *testing.T) {
+	client, err := web.New(web.Options{})
+	require.NoError(t, err)
+	target := serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Method) })
+	for status, want := range map[int]string{
+		http.StatusMovedPermanently: "", http.StatusFound: "", http.StatusSeeOther: http.MethodGet, http.StatusTemporaryRedirect: http.MethodPost,
+	} {
+		moved := serve(t, http.RedirectHandler(target, status).ServeHTTP)
+		reply, err := client.Send(t.Context(), web.Request{Method: http.MethodPost, URL: moved, JSON: []byte("{}"), Limit: 1 << 20})
+		assert.Equal(t, want, string(reply.Body), status)
+		assert.Equal(t, want == "", err != nil, "%d: %v", status, err)
+	}
 }
 
 func TestSizeLimit(t *testing.T) {

@@ -26,6 +26,8 @@ type StatusError struct {
 	Wait time.Duration
 	// Limited says that the refusal is a rate limit.
 	Limited bool
+	// worded says that the reply's text speaks of a rate limit, as GitHub's does.
+	worded bool
 }
 
 func (e *StatusError) Error() string {
@@ -56,15 +58,16 @@ func IsNotFound(err error) bool {
 	return ok && refusal.Status == http.StatusNotFound
 }
 
-// statusError keeps the reply's text out of the message, because servers echo requests.
-func statusError(address string, response *http.Response) error {
+// Refusal returns the error for a reply that is not 2xx. It keeps the reply's text out of the message, because servers echo requests.
+func Refusal(address string, response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
 	if response.StatusCode == http.StatusBadRequest && tlsOnlyPort.Match(body) {
 		return fault.BadInput("%s expects TLS: use https, and leave plain HTTP off", Redact(address))
 	}
 	refusal := &StatusError{URL: address, Status: response.StatusCode, Wait: waitAskedFor(response.Header)}
 	// GitHub's secondary limit may come with no header, and then only its words tell it from a bad login.
-	limited := refusal.Wait > 0 || limitMessage.Match(body)
+	refusal.worded = limitMessage.Match(body)
+	limited := refusal.Wait > 0 || refusal.worded
 	refusal.Limited = refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusForbidden && limited
 	var registry struct{ Errors []struct{ Code string } }
 	if json.Unmarshal(body, &registry) == nil && len(registry.Errors) > 0 {
