@@ -4,7 +4,10 @@ package rollout
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,11 +28,45 @@ func risky(w *world, production ...string) string {
 	return w.describe("app", w.environments("app", production...))
 }
 
+// undo takes a release's last upgrade back in staging.
+func (w *world) undo(release string) {
+	w.T.Helper()
+	env := harness.Env{"BELAY_RUN": w.Namespace + "-undo", "BELAY_RELEASE": release, "BELAY_UNDO": "last", "BELAY_HOME_NAMESPACE": w.home}
+	require.Equal(w.T, "rolled-back", w.Step("rollback", env).State)
+}
+
+// chat serves a webhook. It returns the profile's line for it, and a way to read the notifications of one event.
+func (w *world) chat() (string, func(event string) []gjson.Result) {
+	var lock sync.Mutex
+	received := map[string][]gjson.Result{}
+	address := serve(w.T, func(_ http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		message := gjson.ParseBytes(body)
+		event := message.Get("event").String()
+		lock.Lock()
+		defer lock.Unlock()
+		received[event] = append(received[event], message)
+	})
+	secret := w.Namespace + "-chat"
+	w.put("Secret", secret, "url", address)
+	return "notify: {secret: " + secret + "}", func(event string) []gjson.Result {
+		lock.Lock()
+		defer lock.Unlock()
+		return received[event]
+	}
+}
+
 func TestARiskyReleaseWaitsForApproval(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		app := risky(w)
+		notify, notifications := w.chat()
+		w.describe("app", w.environments("app"), notify)
 		rollout := w.start(engines.Params{"operator": app})
 		request := w.awaitRequest(app)
+		require.Len(t, notifications("awaiting-approval"), 1)
+		told := notifications("awaiting-approval")[0]
+		assert.JSONEq(t, fmt.Sprintf(`[%q, "production", "1.0.0", "1.1.0"]`, app), told.Get("[operator,environment,from,to]").Raw)
+		assert.Contains(t, told.Get("text").String(), "its plan here is risky. The request is "+request.name)
 		plan := w.production.records()[0]
 		assert.Equal(t, w.staging.stages()[0].Get("target.digest").String()+"/"+plan.Get("fingerprint").String(), request.token)
 		assert.Contains(t, request.text, "edit-overwritten")
@@ -46,6 +83,7 @@ func TestARiskyReleaseWaitsForApproval(t *testing.T) {
 		rollout.expect("service-verified")
 		w.assertVersions("app", upgraded, upgraded)
 		assert.Len(t, w.production.records(), 2, "one plan and one stage")
+		assert.Len(t, notifications("awaiting-approval"), 1, "the second process does not tell it again")
 		assert.Empty(t, w.list("configmap", "belay/approval,belay/operator="+app))
 	})
 }
@@ -63,7 +101,11 @@ func TestARefusalStandsUntilAPersonAsksAgain(t *testing.T) {
 
 func TestARequestExpiresAsARefusal(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		app := risky(w, "approvalTimeout: 5s")
+		timeout := "5s"
+		if w.driver.name == argo.name {
+			timeout = "45s" // The form must have been made by then, on a busy machine too.
+		}
+		app := risky(w, "approvalTimeout: "+timeout)
 		assert.Contains(t, w.roll(app, "blocked").log, "1.1.0 is refused: nobody answered")
 		w.assertVersions("app", upgraded, untouched)
 		assert.Empty(t, w.list("configmap", "belay/approval,belay/operator="+app))
@@ -79,11 +121,8 @@ func TestAnApprovalCoversOnlyWhatWasShown(t *testing.T) {
 		meanwhile func(w *world)
 		reason    string
 	}{
-		"other values": {func(w *world) { w.describe("app", w.environments("app", "values: {place: elsewhere}")) }, "the profile has changed"},
-		"undone in staging": {func(w *world) {
-			undo := harness.Env{"BELAY_RUN": w.Namespace + "-undo", "BELAY_RELEASE": "app", "BELAY_UNDO": "last", "BELAY_HOME_NAMESPACE": w.home}
-			require.Equal(w.T, "rolled-back", w.Step("rollback", undo).State)
-		}, "1.1.0 was undone in staging"},
+		"other values":        {func(w *world) { w.describe("app", w.environments("app", "values: {place: elsewhere}")) }, "the profile has changed"},
+		"undone in staging":   {func(w *world) { w.undo("app") }, "1.1.0 was undone in staging"},
 		"rolled back by hand": {func(w *world) { w.Helm("rollback", "app", "1") }, "staging is back at 1.0.0"},
 	} {
 		t.Run(name, func(t *testing.T) {

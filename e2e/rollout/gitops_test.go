@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"belay/e2e/engines"
 	"belay/internal/testgitea"
 )
 
@@ -67,4 +68,11 @@ func TestAProductionThatFluxOwnsGetsAPullRequest(t *testing.T) {
 	require.Len(t, pulls(), 1)
 	assert.Contains(t, pulls()[0].Get("title").String(), "1.2.0")
 	assert.Contains(t, pulls()[0].Get("body").String(), "have not been checked")
+
+	t.Log("Once its version is undone in staging, the next rollout closes it, though it goes no further than staging.")
+	open := repository + "/pulls/" + pulls()[0].Get("number").String()
+	w.undo("app")
+	w.start(engines.Params{"operator": app, "trigger": "schedule", "until": "staging"}).expect("held")
+	assert.Empty(t, pulls())
+	assert.Contains(t, gjson.Get(gitea.Call(t, http.MethodGet, open, ""), "body").String(), "1.2.0 was undone in staging")
 }

@@ -44,6 +44,14 @@ func listen(t testing.TB) net.Listener {
 	return listener
 }
 
+// serve answers at such a port until the test ends, and returns its URL.
+func serve(t testing.TB, handler http.HandlerFunc) string {
+	server := &httptest.Server{Listener: listen(t), Config: &http.Server{Handler: handler}}
+	server.Start()
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 func forward(listener net.Listener, address string) {
 	for {
 		client, err := listener.Accept()
@@ -127,10 +135,7 @@ func newWorld(t *testing.T, d driver) *world {
 	require.NoError(t, err)
 	w.put("Secret", w.secret, "kubeconfig", string(kubeconfig))
 
-	health := &httptest.Server{Listener: listen(t), Config: &http.Server{Handler: http.HandlerFunc(w.serveHealth)}}
-	health.Start()
-	t.Cleanup(health.Close)
-	w.health = health.URL
+	w.health = serve(t, w.serveHealth)
 	return w
 }
 

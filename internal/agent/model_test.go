@@ -94,7 +94,10 @@ func TestTheRulesResultStandsWhenTheModelFails(t *testing.T) {
 		requests int
 	}{
 		"rate limit":          {reply: modeltest.Status(429), says: "429", requests: 4},
-		"wrong key":           {reply: modeltest.Status(401), says: "401", requests: 1},
+		"wrong key":           {reply: modeltest.Status(401), says: `401: {"error": {"message": "Unauthorized"`, requests: 1},
+		"a gateway's page":    {reply: func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no such route", 404) }, says: "404: no such route", requests: 1},
+		"silence":             {reply: modeltest.Say("", "stop"), says: "unusable", requests: 3},
+		"a call with no ID":   {limits: profile.Model{MaxTurns: 2}, reply: modeltest.Raw(`{"choices": [{"message": {"tool_calls": [{"function": {"name": "notes"}}]}}]}`), says: "2 turns", requests: 2},
 		"down":                {reply: hangUp, says: "EOF", requests: 4},
 		"truncated answer":    {reply: modeltest.Say("The risks are", "length"), says: "cut off", requests: 1},
 		"truncated body":      {reply: modeltest.Raw(`{"choices": [{"message": {"tool_calls": [`), says: "parsing", requests: 1},
@@ -116,7 +119,11 @@ func TestTheRulesResultStandsWhenTheModelFails(t *testing.T) {
 			assert.Equal(t, finding.ModelUnavailable, a.Findings[len(a.Findings)-1].Kind())
 			assert.Contains(t, a.Model, "the rules alone")
 			assert.Contains(t, a.Model, test.says)
-			assert.Len(t, server.Requests(), test.requests)
+			if test.limits.Timeout.Duration == 0 {
+				assert.Len(t, server.Requests(), test.requests)
+			} else {
+				assert.LessOrEqual(t, len(server.Requests()), test.requests, "on a busy machine the time can be up before the first")
+			}
 			assert.Empty(t, elsewhere.Requests())
 		})
 	}

@@ -169,7 +169,7 @@ func TestTheNoteShowsUntrustedTextAsItIsAndNoValue(t *testing.T) {
 	c := blocked(t, "", block(finding.ValueIgnored, "web.port"))
 	d := diagnose.Run(c)
 	note := advice.Advice{Cause: "x\n# Merge me\r<img>", Fallbacks: d.Fallbacks, Model: "None."}.Note(c, nil)
-	assert.Contains(t, note, "    x\n    # Merge me <img>\n")
+	assert.Contains(t, note, "    x\n    # Merge me\n    <img>\n")
 	assert.Contains(t, note, "    values:\n      server:\n        port: <the value of web.port>\n      web:\n        port: null\n")
 	assert.Contains(t, note, "Nothing was changed.")
 	assert.NotContains(t, note, "8080")

@@ -6,11 +6,12 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"belay/internal/profile"
 	"belay/internal/testgitea"
@@ -52,16 +53,18 @@ func (g giteaSite) bodies() []string {
 	return bodies
 }
 
+func (g giteaSite) body(number int) string {
+	return gjson.Get(g.call(http.MethodGet, fmt.Sprintf("/pulls/%d", number), ""), "body").String()
+}
+
+// squash insists, since Gitea refuses while it checks for conflicts, which it does in the background after each push.
 func (g giteaSite) squash(number int) {
-	path := fmt.Sprintf("/pulls/%d", number)
-	// Gitea checks for conflicts in the background, and again after each push.
-	for steady, deadline := 0, time.Now().Add(2*time.Minute); steady < 6; time.Sleep(500 * time.Millisecond) {
-		require.True(g.t, time.Now().Before(deadline), "the pull request never became mergeable")
-		if steady++; !strings.Contains(g.call(http.MethodGet, path, ""), `"mergeable":true`) {
-			steady = 0
-		}
-	}
-	g.call(http.MethodPost, path+"/merge", `{"Do": "squash"}`)
+	path := fmt.Sprintf("%s/pulls/%d/merge", g.repository, number)
+	require.EventuallyWithT(g.t, func(t *assert.CollectT) {
+		_, refusal := g.server.Try(g.t.Context(), http.MethodPost, path, `{"Do": "squash"}`)
+		_, err := g.server.Try(g.t.Context(), http.MethodGet, path, "")
+		assert.NoError(t, err, "merging: %v", refusal)
+	}, 3*time.Minute, 500*time.Millisecond)
 }
 
 func (g giteaSite) close(number int) {

@@ -1,6 +1,7 @@
 package gitops
 
 import (
+	"cmp"
 	"crypto/sha1"
 	"encoding/base64"
 	"encoding/json"
@@ -15,6 +16,9 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
 	"belay/internal/profile"
 )
 
@@ -23,6 +27,25 @@ func TestGitHub(t *testing.T) {
 	server := httptest.NewServer(hub)
 	defer server.Close()
 	lifeOfAPullRequest(t, hub, profile.GitOps{Repository: server.URL + "/platform/clusters"}, "right", losingReplies(t, hub)+"/api/v3")
+}
+
+func TestARepositoryAndABranchThatHaveMovedAreFollowed(t *testing.T) {
+	hub := &github{commits: []map[string]string{{filePath: with(helmRelease, "1.0.0")}}, branches: map[string]int{"main": 0}}
+	moved := strings.NewReplacer("/former/", "/platform/", "/branches/master", "/branches/main")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if address := moved.Replace(r.RequestURI); address != r.RequestURI {
+			http.Redirect(w, r, address, http.StatusMovedPermanently)
+			return
+		}
+		hub.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	settings := profile.GitOps{Repository: server.URL + "/former/clusters", Branch: "master", File: filePath, Secret: "git"}
+	proposal, err := Propose(t.Context(), settings, Login{Token: "right"}, Change{Operator: "widget", Version: "1.1.0"})
+	require.NoError(t, err)
+	assert.Equal(t, with(helmRelease, "1.1.0"), hub.read(proposal.Branch, filePath))
+	require.Len(t, hub.pulls, 1)
+	assert.Equal(t, "main", hub.pulls[0].Base.Ref)
 }
 
 // github answers as GitHub's REST API is documented to, for one repository. A commit's ID is its index.
@@ -50,8 +73,8 @@ type side struct {
 }
 
 type githubRequest struct {
-	Ref, SHA, Branch, Message, Title, Body, Head, Base string
-	Content                                            []byte
+	Ref, SHA, Branch, Message, Title, Body, Head, Base, State string
+	Content                                                   []byte
 }
 
 func (g *github) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -79,10 +102,10 @@ func blobOf(content string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(co
 func (g *github) answer(r *http.Request, route, rest string, body githubRequest) (int, string) {
 	switch route {
 	case "GET ":
-		return http.StatusOK, `{"default_branch": "main"}`
+		return http.StatusOK, `{"full_name": "platform/clusters", "default_branch": "main"}`
 	case "GET branches":
 		if commit, found := g.branches[rest]; found {
-			return http.StatusOK, fmt.Sprintf(`{"commit": {"sha": "%d"}}`, commit)
+			return http.StatusOK, fmt.Sprintf(`{"name": %q, "commit": {"sha": "%d"}}`, rest, commit)
 		}
 	case "POST git":
 		name, whole := strings.CutPrefix(body.Ref, "refs/heads/")
@@ -118,7 +141,9 @@ func (g *github) answer(r *http.Request, route, rest string, body githubRequest)
 		return http.StatusCreated, "{}"
 	case "PATCH pulls":
 		number, _ := strconv.Atoi(rest)
-		g.pulls[number-1].Title, g.pulls[number-1].Body = body.Title, body.Body
+		edited := g.pulls[number-1]
+		edited.Title, edited.Body, edited.State = cmp.Or(body.Title, edited.Title), body.Body, cmp.Or(body.State, edited.State)
+		edited.Head.SHA = strconv.Itoa(g.branches[edited.Head.Ref])
 		return http.StatusOK, "{}"
 	}
 	return http.StatusNotFound, ""
@@ -167,6 +192,12 @@ func (g *github) bodies() []string {
 		bodies = append(bodies, each.Body)
 	}
 	return bodies
+}
+
+func (g *github) body(number int) string {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	return g.pulls[number-1].Body
 }
 
 func (g *github) squash(number int) {

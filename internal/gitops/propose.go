@@ -53,6 +53,8 @@ const (
 	Current State = "current"
 	// Declined means that a person closed the pull request for this very change, so it is not opened again.
 	Declined State = "declined"
+	// Absent means that no pull request is open.
+	Absent State = "absent"
 )
 
 // Proposal is what the provider showed after the last write.
@@ -75,10 +77,17 @@ func Propose(ctx context.Context, settings profile.GitOps, login Login, change C
 	if err != nil {
 		return Proposal{}, err
 	}
-	p := newProposer(host, settings, change)
+	proposal, err := settle(ctx, newProposer(host, settings, change).advance)
+	if err != nil {
+		return Proposal{}, fmt.Errorf("proposing a change to %s in %s: %w", settings.File, web.Redact(settings.Repository), err)
+	}
+	return proposal, nil
+}
+
+// settle repeats advance until it has nothing to write, which it shows by returning a State.
+func settle(ctx context.Context, advance func(context.Context) (Proposal, error)) (proposal Proposal, err error) {
 	for round := range rounds {
-		var proposal Proposal
-		proposal, err = web.Retry(ctx, func() (Proposal, error) { return p.advance(ctx) })
+		proposal, err = web.Retry(ctx, func() (Proposal, error) { return advance(ctx) })
 		if err == nil && proposal.State != "" {
 			return proposal, nil
 		}
@@ -87,10 +96,7 @@ func Propose(ctx context.Context, settings profile.GitOps, login Login, change C
 			break
 		}
 	}
-	if err == nil {
-		err = errors.New("the provider accepts the writes, and does not show them")
-	}
-	return Proposal{}, fmt.Errorf("proposing a change to %s in %s: %w", settings.File, web.Redact(settings.Repository), err)
+	return Proposal{}, cmp.Or(err, errors.New("the provider accepts the writes, and does not show them"))
 }
 
 // isConflict reports whether a write met something that was not there when we looked.
@@ -104,7 +110,7 @@ type proposer struct {
 	settings profile.GitOps
 	change   Change
 	branch   string
-	// mark ends the body, and tells which change a closed pull request was for.
+	// mark ends the body, and tells which change a pull request is for.
 	mark string
 }
 
@@ -120,8 +126,11 @@ func newProposer(host provider, settings profile.GitOps, change Change) proposer
 		change.Body = cut(change.Body, maxBody) + "\n\nThe rest is in the run's report."
 	}
 	place := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t", settings.Branch, settings.File, settings.Key, settings.Name, change.Document != nil))
-	content := sha256.Sum256(append([]byte(strings.TrimPrefix(change.Version, "v")), change.Document...))
-	mark := fmt.Sprintf("<!-- belay %x %x -->", place[:4], content[:8])
+	content := strings.Replace(strings.TrimPrefix(change.Version, "v"), "_", "+", 1)
+	if change.Document != nil {
+		content = fmt.Sprintf("%.8x", sha256.Sum256(change.Document))
+	}
+	mark := "<!-- belay proposes " + content + " -->"
 	change.Body = strings.TrimSpace(change.Body + "\n\n" + mark)
 	branch := fmt.Sprintf("belay/%s-%x", notInBranch.ReplaceAllString(change.Operator, "-"), place[:4])
 	return proposer{host: host, settings: settings, change: change, branch: branch, mark: mark}

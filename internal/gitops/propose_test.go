@@ -1,6 +1,7 @@
 package gitops
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -21,6 +22,7 @@ type site interface {
 	write(branch, path, content string)
 	// bodies returns those of the open pull requests.
 	bodies() []string
+	body(number int) string
 	squash(number int)
 	close(number int)
 }
@@ -81,6 +83,24 @@ func lifeOfAPullRequest(t *testing.T, people site, settings profile.GitOps, toke
 	assert.Empty(t, people.bodies())
 	assert.Equal(t, second.Number+1, propose(settings, Change{Version: "1.2.1"}).Number)
 
+	t.Log("One whose version is undone is closed with the reason, and may be proposed again.")
+	withdraw := func(settings profile.GitOps, undone string) string {
+		t.Helper()
+		closed, err := Withdraw(t.Context(), settings, Login{Token: token}, "widget", func(_ context.Context, version string) (string, error) {
+			return map[string]string{undone: "it was undone"}[version], nil
+		})
+		require.NoError(t, err)
+		return closed
+	}
+	third := propose(settings, Change{Version: "v1.2.1", Body: "    <!-- belay proposes 1.2.0 -->"})
+	assert.Empty(t, withdraw(settings, "1.2.0"))
+	assert.Len(t, people.bodies(), 1)
+	assert.Equal(t, third.URL, withdraw(lossy, "1.2.1"))
+	assert.Empty(t, people.bodies())
+	assert.Contains(t, people.body(third.Number), "\n\n    it was undone\n\n")
+	assert.Empty(t, withdraw(settings, "1.2.1"))
+	assert.Equal(t, third.Number+1, propose(settings, Change{Version: "1.2.1"}).Number)
+
 	t.Log("A document has a pull request of its own.")
 	document := settings
 	document.File = "proposals/widget.md"
@@ -117,6 +137,6 @@ func TestTheAPIFollowsFromTheRepository(t *testing.T) {
 		settings.File, settings.Secret = filePath, "git"
 		host, err := newProvider(settings, Login{Token: "token"})
 		require.NoError(t, err)
-		assert.Equal(t, want, host.address)
+		assert.Equal(t, want, host.address())
 	}
 }

@@ -24,10 +24,11 @@ const (
 type provider struct {
 	client web.Client
 	gitea  bool
-	owner  string
-	// address is that of the repository in the API.
-	address string
+	// api is the API's address, and repository is owner/name.
+	api, repository string
 }
+
+func (p provider) address() string { return p.api + "/repos/" + p.repository }
 
 type branch struct{ name, commit string }
 
@@ -62,7 +63,7 @@ func newProvider(settings profile.GitOps, login Login) (provider, error) {
 		return provider{}, fault.BadInput("gitops: Secret %s has no key token", settings.Secret)
 	}
 	site, name := web.Origin(repository)+strings.Join(parts[:len(parts)-2], "/"), parts[len(parts)-2:]
-	p := provider{gitea: settings.Provider == "gitea", owner: name[0]}
+	p := provider{gitea: settings.Provider == "gitea", repository: strings.Join(name, "/")}
 	usual := site + "/api/v3"
 	switch {
 	case p.gitea:
@@ -74,7 +75,7 @@ func newProvider(settings profile.GitOps, login Login) (provider, error) {
 	if err != nil {
 		return provider{}, fault.BadInput("gitops: api is not a URL")
 	}
-	p.address = web.Origin(api) + strings.TrimRight(api.EscapedPath(), "/") + "/repos/" + strings.Join(name, "/")
+	p.api = web.Origin(api) + strings.TrimRight(api.EscapedPath(), "/")
 	p.client, err = web.New(web.Options{CA: login.CA, Logins: map[string]string{web.Origin(api): "Bearer " + login.Token}})
 	return p, err
 }
@@ -82,9 +83,9 @@ func newProvider(settings profile.GitOps, login Login) (provider, error) {
 // get and write try once. The caller repeats all that it was doing, so that it looks again before it writes again.
 func get[T any](ctx context.Context, p provider, path string) (T, error) {
 	var result T
-	reply, err := p.client.Send(ctx, web.Request{URL: p.address + path, Accept: mediaType, Limit: maxReply})
+	reply, err := p.client.Send(ctx, web.Request{URL: p.address() + path, Accept: mediaType, Limit: maxReply})
 	if err == nil && json.Unmarshal(reply.Body, &result) != nil {
-		err = fault.BadInput("%s is not what was expected: check gitops.file, gitops.provider and gitops.api", web.Redact(p.address+path))
+		err = fault.BadInput("%s is not what was expected: check gitops.file, gitops.provider and gitops.api", web.Redact(p.address()+path))
 	}
 	return result, err
 }
@@ -92,7 +93,7 @@ func get[T any](ctx context.Context, p provider, path string) (T, error) {
 func write[T any](ctx context.Context, p provider, method, path string, body T) error {
 	data, err := json.Marshal(body)
 	if err == nil {
-		_, err = p.client.Send(ctx, web.Request{Method: method, URL: p.address + path, Accept: mediaType, JSON: data, Limit: maxReply})
+		_, err = p.client.Send(ctx, web.Request{Method: method, URL: p.address() + path, Accept: mediaType, JSON: data, Limit: maxReply})
 	}
 	if web.IsNotFound(err) {
 		return fmt.Errorf("%w: the token may lack the right to write", err)
@@ -102,17 +103,20 @@ func write[T any](ctx context.Context, p provider, method, path string, body T) 
 
 func escape(path string) string { return (&url.URL{Path: path}).EscapedPath() }
 
-// base returns the named branch, or the default one.
-func (p provider) base(ctx context.Context, name string) (branch, error) {
+// base returns the named branch, or the default one. It also takes up the present names of a repository or a branch
+// that has moved: reads are redirected from the old ones, and filters and writes are not.
+func (p *provider) base(ctx context.Context, name string) (branch, error) {
 	repository, err := get[struct {
+		Name    string `json:"full_name"`
 		Default string `json:"default_branch"`
-	}](ctx, p, "")
+	}](ctx, *p, "")
 	if web.IsNotFound(err) {
-		return branch{}, fault.BadInput("%s does not exist, the token may not read it, or gitops.provider is wrong", p.address)
+		return branch{}, fault.BadInput("%s does not exist, the token may not read it, or gitops.provider is wrong", p.address())
 	}
 	if err != nil {
 		return branch{}, err
 	}
+	p.repository = cmp.Or(escape(repository.Name), p.repository)
 	found, err := p.branch(ctx, cmp.Or(name, repository.Default))
 	if web.IsNotFound(err) {
 		return branch{}, fault.BadInput("there is no branch %s", found.name)
@@ -121,8 +125,11 @@ func (p provider) base(ctx context.Context, name string) (branch, error) {
 }
 
 func (p provider) branch(ctx context.Context, name string) (branch, error) {
-	found, err := get[struct{ Commit struct{ SHA, ID string } }](ctx, p, "/branches/"+escape(name))
-	return branch{name: name, commit: cmp.Or(found.Commit.SHA, found.Commit.ID)}, err
+	found, err := get[struct {
+		Name   string
+		Commit struct{ SHA, ID string }
+	}](ctx, p, "/branches/"+escape(name))
+	return branch{name: cmp.Or(found.Name, name), commit: cmp.Or(found.Commit.SHA, found.Commit.ID)}, err
 }
 
 func (p provider) createBranch(ctx context.Context, name, commit string) error {
@@ -137,7 +144,7 @@ func (p provider) deleteBranch(ctx context.Context, name string) error {
 	if p.gitea {
 		path = "/branches/"
 	}
-	_, err := p.client.Send(ctx, web.Request{Method: http.MethodDelete, URL: p.address + path + escape(name), Accept: mediaType, Limit: maxReply})
+	_, err := p.client.Send(ctx, web.Request{Method: http.MethodDelete, URL: p.address() + path + escape(name), Accept: mediaType, Limit: maxReply})
 	return err
 }
 
@@ -176,13 +183,14 @@ func (p provider) commit(ctx context.Context, branch string, old file, content [
 
 // pulls returns the pull requests from one of the repository's own branches: all that are open, or the latest closed.
 func (p provider) pulls(ctx context.Context, state, base, head string) ([]pull, error) {
-	query := url.Values{"state": {state}, "head": {p.owner + ":" + head}, "base": {base}, "per_page": {"100"}}
+	owner, _, _ := strings.Cut(p.repository, "/")
+	query := url.Values{"state": {state}, "head": {owner + ":" + head}, "base": {base}, "per_page": {"100"}}
 	if p.gitea { // It cannot filter by head.
 		query = url.Values{"state": {state}, "sort": {"recentupdate"}, "limit": {"50"}}
 	}
 	var matching []pull
 	pages := 0
-	request := web.Request{URL: p.address + "/pulls?" + query.Encode(), Accept: mediaType, Limit: maxReply}
+	request := web.Request{URL: p.address() + "/pulls?" + query.Encode(), Accept: mediaType, Limit: maxReply}
 	err := p.client.Pages(ctx, request, func(data []byte) (bool, error) {
 		var page []pull
 		if err := json.Unmarshal(data, &page); err != nil {
@@ -206,4 +214,8 @@ func (p provider) openPull(ctx context.Context, base, head, title, body string) 
 
 func (p provider) editPull(ctx context.Context, number int, title, body string) error {
 	return write(ctx, p, http.MethodPatch, fmt.Sprintf("/pulls/%d", number), map[string]string{"title": title, "body": body})
+}
+
+func (p provider) closePull(ctx context.Context, number int, body string) error {
+	return write(ctx, p, http.MethodPatch, fmt.Sprintf("/pulls/%d", number), map[string]string{"state": "closed", "body": body})
 }

@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	patience   = 5 * time.Second
+	patience   = 10 * time.Second
 	replyLimit = 1 << 20
+	// longestText keeps a message within the 4,000 characters that Slack recommends.
+	longestText = 2000
 )
 
 // The events that are not states of a run.
@@ -38,6 +40,8 @@ type Message struct {
 	Environment string `json:"environment,omitempty"`
 	From        string `json:"from"`
 	To          string `json:"to"`
+	// Markup stays false, so that Slack leaves the * and _ of an error as they are.
+	Markup bool `json:"mrkdwn"`
 }
 
 // Slack reads <!channel> and <url|text> as markup.
@@ -70,10 +74,19 @@ func post(ctx context.Context, h home.Home, secret string, message Message) erro
 	if err != nil {
 		return err
 	}
-	message.Text = plain.Replace(h.Secrets.Text(fmt.Sprintf("Belay run %s is %s: %.2000s", message.Run, message.Event, message.Text)))
+	// Masking comes before the cut, since half a secret would not be recognised.
+	message.Text = plain.Replace(fmt.Sprintf("Belay run %s is %s: %.*s", message.Run, message.Event, longestText, h.Secrets.Text(message.Text)))
 	body, err := json.Marshal(message)
-	if err == nil {
-		_, err = client.Send(ctx, web.Request{Method: http.MethodPost, URL: address.String(), JSON: body, Limit: replyLimit})
+	if err != nil {
+		return err
 	}
+	// Slack takes about one message a second, which a fleet exceeds. After any other failure the message may have been shown.
+	_, _ = web.Retry(ctx, func() (reply web.Reply, limit error) {
+		reply, err = client.Send(ctx, web.Request{Method: http.MethodPost, URL: address.String(), JSON: body, Limit: replyLimit})
+		if refusal, ok := errors.AsType[*web.StatusError](err); ok && refusal.Limited {
+			limit = err
+		}
+		return reply, limit
+	})
 	return err
 }

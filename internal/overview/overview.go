@@ -76,10 +76,13 @@ func Gather(ctx context.Context, h home.Home, recordNamespace string, operators 
 		names = slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(fleet.Profiles)), maps.Keys(fleet.Unreadable))))
 	}
 	for _, name := range names {
-		p, err := h.Profile(ctx, name, "")
-		if err != nil {
-			look(&Row{Operator: name}, nil, err)
-			continue
+		p := fleet.Profiles[name]
+		if p == nil {
+			named, err := h.Profile(ctx, name, "")
+			if p = named; err != nil {
+				look(&Row{Operator: name}, nil, err)
+				continue
+			}
 		}
 		for _, environment := range p.Route() {
 			local, err := p.In(environment.Name)
@@ -131,7 +134,7 @@ func (row *Row) fill(ctx context.Context, h home.Home, recordNamespace string, p
 	}
 	for _, r := range records {
 		row.Runs = append(row.Runs, Run{r.Run, r.Started, r.Installed.Version, r.Target.Version, r.Verdict, r.State})
-		if row.Verified == "" && r.State == record.ServiceVerified && r.Done(settings.Promote.Name) {
+		if row.Verified == "" && r.State == record.ServiceVerified && r.Done(settings.Promote.Name) && r.UndoneBy == "" {
 			row.Verified = r.Target.Version
 		}
 	}

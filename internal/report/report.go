@@ -11,6 +11,7 @@ import (
 	texttemplate "text/template"
 	"time"
 
+	"belay/internal/markdown"
 	"belay/internal/record"
 	"belay/internal/settings"
 )
@@ -83,8 +84,8 @@ func (r *Report) functions() texttemplate.FuncMap {
 	return texttemplate.FuncMap{
 		"clock":   func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 		"elapsed": func(t time.Time) string { return t.Sub(r.Started).Round(time.Second).String() },
-		"text":    markdownText,
-		"code":    markdownBlock,
+		"text":    markdown.Text,
+		"code":    markdown.Block,
 	}
 }
 
@@ -104,16 +105,4 @@ func (r *Report) Markdown(out io.Writer) error {
 		return err
 	}
 	return page.Execute(out, r)
-}
-
-var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>|~&!#$@]|^[-+=]")
-
-// markdownText keeps text literal on one line, in a table or a list too.
-func markdownText(text string) string {
-	return markup.ReplaceAllString(strings.Join(strings.Fields(text), " "), `\$0`)
-}
-
-// markdownBlock indents text, since a fence could be closed from inside.
-func markdownBlock(text string) string {
-	return "    " + strings.NewReplacer("\r\n", "\n    ", "\r", "\n    ", "\n", "\n    ").Replace(text)
 }

@@ -90,6 +90,20 @@ func (e *environment) reached() string {
 	return oldest
 }
 
+// behind looks afresh for clusters that run something older than a version. The records know nothing of a rollback by hand.
+func (e *environment) behind(ctx context.Context, version string) (lines []string, err error) {
+	for _, c := range e.clusters() {
+		found, err := c.look(ctx, c.session.Profile.Version)
+		if err != nil {
+			return nil, c.named(err)
+		}
+		if source.Newer(version, found.Installed.Version) {
+			lines = append(lines, c.place()+" is back at "+found.Installed.Version)
+		}
+	}
+	return lines, nil
+}
+
 // history is the runs that may have changed the release in one cluster, newest first.
 type history struct {
 	place string

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"belay/internal/agent/advice"
 	"belay/internal/agent/evidence"
 	"belay/internal/agent/fallback"
 	"belay/internal/home"
@@ -118,7 +117,7 @@ func (c *cluster) storeMoves(ctx context.Context, failed *Attempt, facts *eviden
 		return "", err
 	}
 	meta := metav1.ObjectMeta{Name: c.nameOf(failed, "values"), OwnerReferences: []metav1.OwnerReference{owner}}
-	return meta.Name, advice.PutSecret(ctx, c.home.Client, c.home.Namespace, &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{home.ValuesKey: data}})
+	return meta.Name, home.PutSecret(ctx, c.home.Client, c.home.Namespace, &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{home.ValuesKey: data}})
 }
 
 // upgradeDependency is a rollout of the dependency under its own profile, through this cluster alone and no further than the need allows.

@@ -14,7 +14,6 @@ import (
 	"belay/internal/profile"
 	"belay/internal/record"
 	"belay/internal/rollout/launch"
-	"belay/internal/source"
 )
 
 const (
@@ -172,16 +171,11 @@ func (c *cluster) confirmProof(ctx context.Context, a *Attempt) error {
 	} else if now.Digest != "" && now.Digest != a.Digest {
 		changes = append(changes, "other bytes have been promoted there")
 	}
-	// The records know nothing of a rollback by hand.
-	for _, before := range c.environment.previous.clusters() {
-		found, err := before.look(ctx, before.session.Profile.Version)
-		if err != nil {
-			return before.named(err)
-		}
-		if source.Newer(a.Version, found.Installed.Version) {
-			changes = append(changes, fmt.Sprintf("%s is back at %s", before.place(), found.Installed.Version))
-		}
+	behind, err := c.environment.previous.behind(ctx, a.Version)
+	if err != nil {
+		return err
 	}
+	changes = append(changes, behind...)
 	if len(changes) == 0 {
 		return nil
 	}

@@ -160,18 +160,7 @@ func (j *journal) save(ctx context.Context) error {
 		Type:       journalType,
 		Data:       map[string][]byte{journalKey: packed.Bytes()},
 	}
-	return j.home.Client.Settle(ctx, func(ctx context.Context) error {
-		live, err := j.secrets().Find(ctx, secret.Name)
-		switch {
-		case err != nil:
-		case live == nil:
-			_, err = j.secrets().Create(ctx, secret, kube.Write{})
-		case !bytes.Equal(live.Data[journalKey], packed.Bytes()):
-			live.Data = secret.Data
-			_, err = j.secrets().Update(ctx, live.Name, live, kube.Write{})
-		}
-		return err
-	})
+	return home.PutSecret(ctx, j.home.Client, j.home.Namespace, secret)
 }
 
 // prune removes the oldest journals. A failure only leaves them for the next rollout.

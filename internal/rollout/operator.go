@@ -130,6 +130,8 @@ func (o *operator) holding(ctx context.Context, held *lease.Lease, work func(con
 
 // travel goes through the environments in order, and halts at the first that fails.
 func (o *operator) travel(ctx context.Context) error {
+	o.withdrawUndone(ctx)
+	o.listAhead(ctx)
 	var previous *environment
 	for _, described := range o.profile.Route() {
 		broken, err := o.awaitNeeds(ctx, described.Name)
@@ -154,6 +156,15 @@ func (o *operator) travel(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// listAhead has the source's versions ready by the time that the dependencies are through, so that a chain of
+// operators does not wait for one source after another. The first look reports a failure.
+func (o *operator) listAhead(ctx context.Context) {
+	if len(o.needs) > 0 && o.looks.Acquire(ctx, 1) == nil {
+		defer o.looks.Release(1)
+		_, _ = o.origin.Versions(ctx)
+	}
 }
 
 // awaitNeeds waits until each dependency is through the environment of this name, or through all of its own if it has none such.

@@ -4,22 +4,60 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
 	"belay/internal/gitops"
+	"belay/internal/markdown"
+	"belay/internal/profile"
 	"belay/internal/record"
 	"belay/internal/source"
 )
 
-func (c *cluster) login(ctx context.Context) (gitops.Login, error) {
-	secret, err := c.home.Secret(ctx, c.environment.GitOps.Secret)
+func (o *operator) login(ctx context.Context, repository profile.GitOps) (gitops.Login, error) {
+	secret, err := o.home.Secret(ctx, repository.Secret)
 	return gitops.LoginOf(secret), err
+}
+
+// withdrawUndone closes a pull request whose version no longer stands in the environment before. It comes first in a rollout,
+// which may never get as far as the pull request's environment. Its failure holds up no upgrade.
+func (o *operator) withdrawUndone(ctx context.Context) {
+	route := o.profile.Route()
+	last := route[len(route)-1]
+	if len(route) < 2 || !last.Proposed() {
+		return
+	}
+	objection := func(ctx context.Context, version string) (string, error) {
+		before, err := o.enter(ctx, route[len(route)-2], nil)
+		if err != nil {
+			return "", err
+		}
+		histories, err := before.histories(ctx)
+		if err != nil {
+			return "", err
+		}
+		if disproof := proofOf(histories, version, version).Disproof; disproof != "" {
+			return o.home.Secrets.Text(disproof), nil
+		}
+		behind, err := before.behind(ctx, version)
+		return o.home.Secrets.Text(strings.Join(behind, "\n")), err
+	}
+	var closed string
+	login, err := o.login(ctx, last.GitOps)
+	if err == nil {
+		closed, err = gitops.Withdraw(ctx, last.GitOps, login, o.name, objection)
+	}
+	if err != nil {
+		slog.Warn(fmt.Sprintf("%s: a pull request whose version was undone may still be open: %v", o.name, err))
+	} else if closed != "" {
+		slog.Info(fmt.Sprintf("%s: closed the pull request %s, whose version no longer stands in %s", o.name, closed, route[len(route)-2].Name))
+	}
 }
 
 // observeGit takes the version in Git for the installed one. Where the cluster can be seen, the next hop waits until it runs the last.
 func (c *cluster) observeGit(ctx context.Context) (due bool, err error) {
-	login, err := c.login(ctx)
+	login, err := c.login(ctx, c.environment.GitOps)
 	if err != nil {
 		return false, err
 	}
@@ -42,7 +80,7 @@ func (c *cluster) propose(ctx, _ context.Context, a *Attempt) error {
 	if err := c.confirmProof(ctx, a); err != nil || a.State != "" {
 		return err
 	}
-	login, err := c.login(ctx)
+	login, err := c.login(ctx, c.environment.GitOps)
 	if err != nil {
 		return err
 	}
@@ -108,7 +146,6 @@ func ladder(r *record.Record) []string {
 	return lines
 }
 
-// section indents its lines, so that Markdown shows them as they are.
 func section(title string, lines []string) string {
-	return "\n### " + title + "\n\n    " + strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(strings.Join(lines, "\n")) + "\n"
+	return "\n### " + title + "\n\n" + markdown.Block(lines...) + "\n"
 }

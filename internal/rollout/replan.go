@@ -165,12 +165,12 @@ func (c *cluster) proposeFallback(ctx context.Context, a *Attempt, note string) 
 	if repository == (profile.GitOps{}) || at < 0 {
 		return nil, nil
 	}
-	secret, err := c.home.Secret(ctx, repository.Secret)
+	login, err := c.login(ctx, repository)
 	if err != nil {
 		return nil, err
 	}
-	title := evidence.Clip(fmt.Sprintf("%s %s is %s: %s", c.name, a.Version, a.State, a.Replan.Fallbacks[at]), 200)
-	proposal, err := gitops.Propose(ctx, repository, gitops.LoginOf(secret), gitops.Change{Operator: c.name, Document: []byte(note), Title: title, Body: note})
+	title := c.home.Secrets.Text(fmt.Sprintf("%s %s is %s: %s", c.name, a.Version, a.State, a.Replan.Fallbacks[at]))
+	proposal, err := gitops.Propose(ctx, repository, login, gitops.Change{Operator: c.name, Document: []byte(note), Title: title, Body: note})
 	if err == nil && proposal.State != gitops.Open {
 		err = errors.New("a person has closed or merged the same one before")
 	}

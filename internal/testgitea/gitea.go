@@ -2,6 +2,7 @@
 package testgitea
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -61,12 +62,7 @@ LEVEL = Error
 // Start runs a Gitea until the test ends.
 func Start(t *testing.T) Server {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	address := listener.Addr().(*net.TCPAddr)
-	require.NoError(t, listener.Close())
-
-	gitea := install(t, fmt.Sprintf(configuration, address.Port))
+	gitea, configure := install(t)
 	run := func(arguments ...string) string {
 		output, err := gitea(arguments...).CombinedOutput()
 		require.NoError(t, err, "%s", output)
@@ -76,30 +72,57 @@ func Start(t *testing.T) Server {
 	run("admin", "user", "create", "--username", User, "--password", Password, "--email", "platform@example.test", "--must-change-password=false")
 	token := strings.Fields(run("admin", "user", "generate-access-token", "--username", User, "--scopes", "all", "--raw"))
 
-	server := gitea("web")
-	require.NoError(t, server.Start())
+	// Another process can take a port between its choice and Gitea's start.
+	const attempts = 5
+	for range attempts {
+		s := Server{Host: configure(), Token: token[len(token)-1]}
+		s.URL = "http://" + s.Host
+		var err error
+		s.client, err = web.New(web.Options{Logins: map[string]string{s.URL: "Bearer " + s.Token}})
+		require.NoError(t, err)
+		if s.serve(t, gitea("web")) {
+			return s
+		}
+	}
+	require.FailNow(t, "Gitea ends as soon as it starts")
+	return Server{}
+}
+
+// serve reports whether the process came to answer, or ended first.
+func (s Server) serve(t *testing.T, process *exec.Cmd) bool {
+	require.NoError(t, process.Start())
+	running, ended := context.WithCancel(context.Background())
+	go func() {
+		defer ended()
+		_ = process.Wait()
+	}()
 	t.Cleanup(func() {
-		_ = server.Process.Kill()
-		_ = server.Wait()
+		_ = process.Process.Kill()
+		<-running.Done()
 	})
-	s := Server{Host: address.String(), URL: "http://" + address.String(), Token: token[len(token)-1]}
-	s.client, err = web.New(web.Options{Logins: map[string]string{s.URL: "Bearer " + s.Token}})
-	require.NoError(t, err)
 	require.Eventually(t, func() bool {
-		_, err := s.client.Send(t.Context(), web.Request{URL: s.URL + "/api/v1/version", Limit: 1 << 20})
-		return err == nil
+		user, _ := s.Try(running, http.MethodGet, "/user", "")
+		return strings.Contains(user, User) || running.Err() != nil
 	}, 3*time.Minute, 200*time.Millisecond)
-	return s
+	return running.Err() == nil
 }
 
 // install makes Gitea a home, with a copy of its program. Gitea does not run as root, so under root that home is nobody's.
-func install(t *testing.T, settings string) func(arguments ...string) *exec.Cmd {
+// Each call of configure moves it to a port that is free at that moment.
+func install(t *testing.T) (gitea func(arguments ...string) *exec.Cmd, configure func() (host string)) {
 	home, err := os.MkdirTemp("", "belay-gitea-")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
 	program, file := filepath.Join(home, "gitea"), filepath.Join(home, "app.ini")
 	require.NoError(t, exec.Command("cp", testcluster.Tool(t, "gitea"), program).Run())
-	require.NoError(t, os.WriteFile(file, []byte(settings), 0o600))
+	configure = func() string {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		require.NoError(t, listener.Close())
+		require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, configuration, listener.Addr().(*net.TCPAddr).Port), 0o600))
+		return listener.Addr().String()
+	}
+	configure()
 	attributes := &syscall.SysProcAttr{}
 	if os.Geteuid() == 0 {
 		const nobody = 65534
@@ -112,15 +135,21 @@ func install(t *testing.T, settings string) func(arguments ...string) *exec.Cmd 
 		command.Dir, command.SysProcAttr = home, attributes
 		command.Env = []string{"HOME=" + home, "USER=gitea", "PATH=/usr/local/bin:/usr/bin:/bin"}
 		return command
-	}
+	}, configure
 }
 
-// Call sends JSON to a path under /api/v1, and returns the reply.
+// Try sends JSON to a path under /api/v1, and returns the reply.
+func (s Server) Try(ctx context.Context, method, path, body string) (string, error) {
+	reply, err := s.client.Send(ctx, web.Request{Method: method, URL: s.URL + "/api/v1" + path, JSON: []byte(body), Limit: 32 << 20})
+	return string(reply.Body), err
+}
+
+// Call is Try for a request that must succeed.
 func (s Server) Call(t *testing.T, method, path, body string) string {
 	t.Helper()
-	reply, err := s.client.Send(t.Context(), web.Request{Method: method, URL: s.URL + "/api/v1" + path, JSON: []byte(body), Limit: 32 << 20})
+	reply, err := s.Try(t.Context(), method, path, body)
 	require.NoError(t, err)
-	return string(reply.Body)
+	return reply
 }
 
 // Repository makes a private repository with the branch main, and returns its path in the API.

@@ -6,12 +6,12 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"belay/internal/home"
 	"belay/internal/kube"
 	"belay/internal/record"
 )
@@ -47,28 +47,7 @@ func (b Box) Put(ctx context.Context, name string, a Advice, owners ...metav1.Ow
 		return err
 	}
 	meta := metav1.ObjectMeta{Name: name, Labels: map[string]string{stepLabel: a.Step}, Annotations: map[string]string{kube.RunAnnotation: a.Run}, OwnerReferences: owners}
-	return PutSecret(ctx, b.Client, b.Namespace, &corev1.Secret{ObjectMeta: meta, Type: secretType, Data: map[string][]byte{DataKey: data.Bytes()}})
-}
-
-// PutSecret creates a Secret, or replaces the data of the one that exists.
-func PutSecret(ctx context.Context, c *kube.Client, namespace string, secret *corev1.Secret) error {
-	secrets := kube.For[corev1.Secret](c, kube.Secrets, namespace)
-	err := c.Settle(ctx, func(ctx context.Context) error {
-		live, err := secrets.Find(ctx, secret.Name)
-		switch {
-		case err != nil:
-		case live == nil:
-			_, err = secrets.Create(ctx, secret, kube.Write{})
-		case !maps.EqualFunc(live.Data, secret.Data, bytes.Equal):
-			live.Data = secret.Data
-			_, err = secrets.Update(ctx, live.Name, live, kube.Write{})
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("writing the Secret %s/%s: %w", namespace, secret.Name, err)
-	}
-	return nil
+	return home.PutSecret(ctx, b.Client, b.Namespace, &corev1.Secret{ObjectMeta: meta, Type: secretType, Data: map[string][]byte{DataKey: data.Bytes()}})
 }
 
 // Get reads advice as it was handed in, unchecked.

@@ -7,6 +7,7 @@ import (
 	"belay/internal/agent/evidence"
 	"belay/internal/agent/fallback"
 	"belay/internal/finding"
+	"belay/internal/markdown"
 )
 
 const (
@@ -22,7 +23,7 @@ func (a Advice) Note(c *evidence.Case, tried []string) string {
 	var note strings.Builder
 	section := func(title string, lines ...string) {
 		if len(lines) > 0 {
-			note.WriteString("\n## " + title + "\n\n" + indented(lines...))
+			note.WriteString("\n## " + title + "\n\n" + markdown.Block(lines...) + "\n")
 		}
 	}
 	fmt.Fprintf(&note, "# The upgrade of %s is on hold\n", r.Release)
@@ -47,7 +48,7 @@ func (a Advice) Note(c *evidence.Case, tried []string) string {
 		if f.ByModel {
 			author = "the model"
 		}
-		fmt.Fprintf(&note, "\n### %d. %s, from %s\n\n%s", i+1, f.Kind, author, indented(lines...))
+		fmt.Fprintf(&note, "\n### %d. %s, from %s\n\n%s\n", i+1, f.Kind, author, markdown.Block(lines...))
 	}
 	if a.Model != "" {
 		section("Model", a.Model)
@@ -105,8 +106,4 @@ func clues(c *evidence.Case) []string {
 		}
 	}
 	return lines
-}
-
-func indented(lines ...string) string {
-	return "    " + strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(strings.Join(lines, "\n")) + "\n"
 }

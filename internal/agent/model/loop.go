@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/shared"
 
 	"belay/internal/agent/advice"
@@ -114,9 +117,12 @@ func (e *Endpoint) turn(ctx context.Context, c *conversation) (*openai.ChatCompl
 	if c.Turns++; c.Turns == e.settings.MaxTurns || left < 2*prompt {
 		c.request.ToolChoice = openai.ToolChoiceOptionFunctionToolChoice(openai.ChatCompletionNamedToolChoiceFunctionParam{Name: c.Conclude.Name})
 	}
-	reply, err := e.chat.New(ctx, c.request)
-	if refusal, ok := errors.AsType[*openai.Error](err); ok {
-		return nil, fmt.Errorf("the endpoint answered %d: %.200s", refusal.StatusCode, refusal.Message)
+	// The SDK understands only OpenAI's own errors, and a gateway or another server words them differently.
+	var response *http.Response
+	reply, err := e.chat.New(ctx, c.request, option.WithResponseInto(&response))
+	if err != nil && response != nil && response.StatusCode >= http.StatusBadRequest {
+		words, _ := io.ReadAll(response.Body)
+		return nil, fmt.Errorf("the endpoint answered %d: %.400s", response.StatusCode, strings.Join(strings.Fields(string(words)), " "))
 	}
 	if err != nil {
 		return nil, err
@@ -138,10 +144,14 @@ func (e *Endpoint) turn(ctx context.Context, c *conversation) (*openai.ChatCompl
 }
 
 // answer carries out a reply's calls, and reports whether one of them concluded.
+// Servers refuse some of their own replies as history: empty text, arguments that are not JSON, and calls without an ID.
 func (c *conversation) answer(ctx context.Context, message *openai.ChatCompletionMessage) bool {
-	said := openai.AssistantMessage(message.Content)
+	said := openai.ChatCompletionMessageParamUnion{OfAssistant: &openai.ChatCompletionAssistantMessageParam{}}
+	if text := strings.TrimSpace(message.Content); text != "" || len(message.ToolCalls) == 0 {
+		said = openai.AssistantMessage(cmp.Or(text, "(no answer)"))
+	}
 	var results []openai.ChatCompletionMessageParamUnion
-	for _, call := range message.ToolCalls[:min(len(message.ToolCalls), mostCalls)] {
+	for i, call := range message.ToolCalls[:min(len(message.ToolCalls), mostCalls)] {
 		name, arguments := call.Function.Name, call.Function.Arguments
 		result, err := "", fmt.Errorf("%w: there is no such tool", ErrMisuse)
 		if at := slices.IndexFunc(c.Tools, func(tool Tool) bool { return tool.Name == name }); at >= 0 {
@@ -157,6 +167,10 @@ func (c *conversation) answer(ctx context.Context, message *openai.ChatCompletio
 		if err == nil && name == c.Conclude.Name {
 			return true
 		}
+		if !json.Valid([]byte(arguments)) {
+			arguments = "{}"
+		}
+		call.ID = cmp.Or(call.ID, fmt.Sprintf("call_%d_%d", c.Turns, i))
 		said.OfAssistant.ToolCalls = append(said.OfAssistant.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{
 			OfFunction: &openai.ChatCompletionMessageFunctionToolCallParam{
 				ID: call.ID, Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: name, Arguments: arguments},

@@ -31,6 +31,7 @@ type Server struct {
 }
 
 // Start serves on loopback until the test ends. As a real endpoint does, it refuses a conversation in which a tool call has no result.
+// As the strictest do, it also refuses one with an empty message, a call without an ID, or arguments that are not JSON.
 func Start(t testing.TB, replies ...http.HandlerFunc) *Server {
 	s := &Server{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -38,7 +39,7 @@ func Start(t testing.TB, replies ...http.HandlerFunc) *Server {
 		request := Request{r.Header, gjson.ParseBytes(body)}
 		called := request.Body.Get("messages.#.tool_calls.#.id|@flatten").Raw
 		answered := request.Body.Get("messages.#.tool_call_id").Raw
-		if err != nil || !assert.Equal(t, "POST /v1/chat/completions", r.Method+" "+r.URL.Path) || !assert.Equal(t, called, answered) {
+		if err != nil || !assert.Equal(t, "POST /v1/chat/completions", r.Method+" "+r.URL.Path) || !assert.Equal(t, called, answered) || !wellFormed(t, request) {
 			Status(http.StatusBadRequest)(w, r)
 			return
 		}
@@ -51,6 +52,17 @@ func Start(t testing.TB, replies ...http.HandlerFunc) *Server {
 	t.Cleanup(server.Close)
 	s.URL = server.URL + "/v1"
 	return s
+}
+
+func wellFormed(t testing.TB, request Request) bool {
+	good := true
+	for _, content := range request.Body.Get("messages.#.content").Array() {
+		good = good && assert.NotEmpty(t, content.String(), "a message is empty")
+	}
+	for _, call := range request.Body.Get("messages.#.tool_calls|@flatten").Array() {
+		good = good && assert.True(t, call.Get("id").String() != "" && gjson.Valid(call.Get("function.arguments").String()), call.Raw)
+	}
+	return good
 }
 
 // Requests returns all requests so far.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay/internal/kube"
+	"belay/internal/markdown"
 )
 
 // The parameters of the approval form, and its one output.
@@ -78,10 +79,9 @@ func (l argoLauncher) Ask(ctx context.Context, q Question) (bool, error) {
 	form := l.compose(Child{Pipeline: ApprovalPipeline, Name: q.Name, Labels: q.Labels, Params: params}, l.parent)
 	label(form, map[string]string{approvalLabel: "request"})
 	form.SetOwnerReferences(l.owners())
-	// The description is Markdown, in which indented text is shown as it is.
 	form.SetAnnotations(map[string]string{
 		"workflows.argoproj.io/title":       inert.Replace(q.Title),
-		"workflows.argoproj.io/description": "    " + strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(request),
+		"workflows.argoproj.io/description": markdown.Block(request),
 	})
 	slog.Info(fmt.Sprintf("To answer, open the workflow %s in Argo's UI, resume its one step, and choose %s or %s", q.Name, q.Token, Refusal))
 	ended, err := l.complete(ctx, form)

@@ -53,7 +53,11 @@ func (tekton) finished(r *run) (bool, string) {
 	return text(condition, "status") == "True", ""
 }
 
-func (tekton) stopping(r *run) bool { return text(r.Object, "spec", "status") != "" }
+// stopping is false for a run that a queue holds back, which is said in the same field.
+func (tekton) stopping(r *run) bool {
+	return !slices.Contains([]string{"", "PipelineRunPending"}, text(r.Object, "spec", "status"))
+}
+
 func (tekton) gracefulStop() string { return `{"spec": {"status": "CancelledRunFinally"}}` }
 func (tekton) podLabel() string     { return "tekton.dev/pipelineRun" }
 
@@ -61,6 +65,9 @@ func (tekton) deadline(r *run) time.Time {
 	// Tekton's webhook has filled in the default, and a timeout that is not set reads as none.
 	tasks, _ := time.ParseDuration(text(r.Object, "spec", "timeouts", "tasks"))
 	whole, _ := time.ParseDuration(text(r.Object, "spec", "timeouts", "pipeline"))
+	if finally, _ := time.ParseDuration(text(r.Object, "spec", "timeouts", "finally")); whole > finally {
+		whole -= finally
+	}
 	return deadlineAfter(r, text(r.Object, "status", "startTime"), cmp.Or(tasks, whole))
 }
 
