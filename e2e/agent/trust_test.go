@@ -23,9 +23,12 @@ import (
 	"belay/internal/settings"
 )
 
-const reader = "system:serviceaccount:belay:belay-reader"
+const (
+	reader  = "system:serviceaccount:belay:belay-reader"
+	advisor = "system:serviceaccount:belay:belay-advisor"
+)
 
-func TestOnEachEngineTheStepsRunInPodsOfTheReader(t *testing.T) {
+func TestOnEachEngineTheStepsRunInPodsOfTheAdvisor(t *testing.T) {
 	t.Parallel()
 	engines.Each(t, func(t *testing.T, engine engines.Engine) {
 		c := harness.New(t)
@@ -50,36 +53,62 @@ func TestOnEachEngineTheStepsRunInPodsOfTheReader(t *testing.T) {
 			}
 		}
 		assert.Equal(t, []string{
-			"plan belay Failed", "replan belay-reader Succeeded", "plan belay Succeeded", "review belay-reader Succeeded", "upgrade belay Succeeded",
+			"plan belay Failed", "replan belay-advisor Succeeded", "plan belay Succeeded", "review belay-advisor Succeeded", "upgrade belay Succeeded",
 		}, pods)
 	})
 }
 
-// asReader returns the path of a kubeconfig that has only the reader's rights.
-func asReader(t *testing.T) string {
+// as returns the path of a kubeconfig that has only an account's rights.
+func as(t *testing.T, account string) string {
 	config, err := clientcmd.LoadFromFile(os.Getenv("KUBECONFIG"))
 	require.NoError(t, err)
 	require.NoError(t, clientcmd.ResolveLocalPaths(config))
 	for _, credentials := range config.AuthInfos {
-		credentials.Impersonate = reader
+		credentials.Impersonate = account
 	}
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, clientcmd.WriteToFile(*config, path))
 	return path
 }
 
-func TestAModelSimulatesUnderTheReaderAndIsToldNoSecret(t *testing.T) {
-	w := newWorld(t)
+// stranded describes an upgrade that is blocked, and a model that looks at everything before it proposes a detour.
+func (w world) stranded() *modeltest.Server {
 	const quote = `"quote": "The verdict is routine, with"`
-	server := modeltest.Start(t,
-		modeltest.Call("notes", "events", `plan {"version": "1.0.1"}`, `plan {"version": "1.1.0"}`),
+	server := modeltest.Start(w.T,
+		modeltest.Call("notes", "events", `usage {"name": "logLevel"}`, `plan {"version": "1.0.1"}`, `plan {"version": "1.1.0"}`),
 		modeltest.Call(`conclude {"cause": "A value is stranded.", `+quote+`, "fallbacks": [{"kind": "intermediate-version", "version": "1.0.1", "why": "It is routine.", `+quote+`}]}`))
 	w.Install(plain("widget", "1.0.0"), "--set", "logLevel=debug")
 	w.Push(plain("widget", "1.0.1"), renamed("1.1.0"))
-	w.Create("{apiVersion: v1, kind: Secret, metadata: {name: model}, stringData: {token: the-api-key}}")
+	w.Create("{apiVersion: v1, kind: Secret, metadata: {name: model}, stringData: {token: the-api-key, password: another-login}}")
 	w.Create("{apiVersion: v1, kind: Secret, metadata: {name: database}, stringData: {login: correct-horse}}")
 	w.Create("{apiVersion: v1, kind: Event, metadata: {name: e}, type: Warning, reason: Denied, message: correct-horse was refused, involvedObject: {kind: Pod, name: p, namespace: '${NS}'}}")
 	w.describe("widget", "agent: {model: {name: scripted, secret: model, url: '"+server.URL+"'}}")
+	return server
+}
+
+func (w world) assertToldAllButSecrets(server *modeltest.Server) {
+	w.T.Helper()
+	for _, told := range []string{"dry runs. The verdict is blocked, with 1 findings.\n[block] value-ignored", "[redacted] was refused", "values set logLevel"} {
+		assert.Contains(w.T, server.Told(), told)
+	}
+	assert.NotContains(w.T, server.Told(), "correct-horse")
+	assert.Equal(w.T, "Bearer the-api-key", server.Requests()[0].Header.Get("Authorization"))
+	assert.Empty(w.T, w.Kubectl("--namespace", settings.ReadOnlyNamespace, "get", "secrets", "--selector=belay/namespace=${NS}", "--output=name"))
+}
+
+// assertMayNot asks the API server about an account's rights: those that would change an operator or a record, and more.
+func (w world) assertMayNot(account string, more ...string) {
+	w.T.Helper()
+	writes := []string{"update secrets -n belay", "create secrets -n belay", "patch deployments -n " + w.Namespace, "patch customresourcedefinitions", "create pods -n belay"}
+	for _, request := range append(writes, more...) {
+		answer, _ := w.Command("kubectl", append([]string{"auth", "can-i", "--as", account}, strings.Fields(request)...)...).Output()
+		assert.Equal(w.T, "no\n", string(answer), request)
+	}
+}
+
+func TestAModelSimulatesUnderTheReaderAndIsToldNoSecret(t *testing.T) {
+	w := newWorld(t)
+	server := w.stranded()
 	w.NewRun()
 	require.Equal(t, harness.ExitBlocked, w.Advance(harness.Env{"BELAY_OPERATOR": "widget"}, "detect", "plan").Exit)
 	records := func() string {
@@ -87,22 +116,36 @@ func TestAModelSimulatesUnderTheReaderAndIsToldNoSecret(t *testing.T) {
 	}
 	before, recorded := w.Fingerprint(), records()
 
-	result := w.Step("replan", harness.Env{"KUBECONFIG": asReader(t)})
+	result := w.Step("replan", harness.Env{"KUBECONFIG": as(t, reader)})
 	require.Equal(t, harness.ExitDone, result.Exit)
-	w.Kubectl("--namespace", settings.AdviceNamespace, "delete", "secret", filepath.Base(result.Fact("advice")))
+	w.Kubectl("--namespace", settings.ReadOnlyNamespace, "delete", "secret", filepath.Base(result.Fact("advice")))
 	assert.Equal(t, `["intermediate-version","hold"]`, result.Fact("fallbacks.#.kind"))
-	assert.Contains(t, server.Told(), "dry runs. The verdict is blocked, with 1 findings.\n[block] value-ignored")
-	assert.Contains(t, server.Told(), "[redacted] was refused")
-	assert.NotContains(t, server.Told()+result.Log+result.Stdout, "correct-horse")
-	assert.Equal(t, "Bearer the-api-key", server.Requests()[0].Header.Get("Authorization"))
+	w.assertToldAllButSecrets(server)
+	assert.NotContains(t, result.Log+result.Stdout, "correct-horse")
 	assert.NoError(t, w.Unchanged(before))
 	assert.Equal(t, recorded, records())
-	assert.Empty(t, w.Kubectl("--namespace", settings.AdviceNamespace, "get", "secrets", "--selector=belay/namespace=${NS}", "--output=name"))
+	w.assertMayNot(reader)
+}
 
-	for _, request := range []string{"update secrets -n belay", "create secrets -n belay", "patch deployments -n " + w.Namespace, "patch customresourcedefinitions", "create pods -n belay"} {
-		answer, _ := w.Command("kubectl", append([]string{"auth", "can-i", "--as", reader}, strings.Fields(request)...)...).Output()
-		assert.Equal(t, "no\n", string(answer), request)
-	}
+func TestInARolloutAModelHasItsToolsUnderAnAccountThatReadsNothing(t *testing.T) {
+	w := newWorld(t)
+	server := w.stranded()
+	saved := filepath.Join(t.TempDir(), "briefing.json")
+	attempts := w.rollFrom(standIn(t, "replan", "export KUBECONFIG="+as(t, advisor)+`
+kubectl --namespace belay-advice get secret "$BELAY_BRIEFING.0" --output='jsonpath={.data.chunk}' | base64 -d | gzip -d > `+saved+`
+exec $REAL`))
+
+	require.Equal(t, []string{"1.1.0 blocked"}, story(attempts))
+	assert.Equal(t, `["intermediate-version","hold"]`, attempts[0].Get("replan.fallbacks.#.kind").Raw)
+	w.assertToldAllButSecrets(server)
+	briefing, err := os.ReadFile(saved)
+	require.NoError(t, err)
+	assert.Equal(t, `["token"]`, gjson.GetBytes(briefing, "ModelSecret.@keys").Raw)
+	assert.JSONEq(t, `{"logLevel": ""}`, gjson.GetBytes(briefing, "Case.Plan.from.revision.config").Raw)
+	assert.Empty(t, w.Kubectl("--namespace", settings.AdviceNamespace, "get", "secrets", "--selector=belay/desk="+attempts[0].Get("replan.run").String(), "--output=name"))
+	w.AssertDeployed("1.0.0")
+	w.assertMayNot(advisor, "list secrets --all-namespaces", "get secrets -n belay", "list secrets -n belay", "watch secrets -n belay",
+		"list secrets -n belay-readonly", "get secrets -n "+w.Namespace, "list configmaps -n belay", "create pods -n belay-advice")
 }
 
 // standIn makes a folder of the steps in which one is a script. It gets the real step's path as $REAL.
@@ -140,7 +183,7 @@ func TestTheRolloutChecksWhatIsHandedBack(t *testing.T) {
     {"kind": "move-values", "moves": {"logLevel": "image.repository"}}, {"kind": "upgrade-dependency", "operator": "stranger"}]}'}`)
 
 	attempts := w.rollFrom(standIn(t, "replan", `name=$($REAL | sed 's|.*"advice":"[^/]*/\([^"]*\)".*|\1|')
-kubectl --namespace belay-readonly patch secret "$name" --patch-file `+wrong))
+kubectl --namespace belay-advice patch secret "$name" --patch-file `+wrong))
 	require.Equal(t, []string{"1.1.0 blocked"}, story(attempts))
 	assert.Equal(t, `["hold"]`, attempts[0].Get("replan.fallbacks.#.kind").Raw)
 	assert.Equal(t, "block", attempts[0].Get("findings.0.severity").String())

@@ -63,21 +63,10 @@ func belay(c *harness.Case, args ...string) string {
 	return string(out)
 }
 
-func TestPeopleSeeTheRunsAndNoSecret(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
-	var mu sync.Mutex
-	var notifications []string
-	webhook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		mu.Lock()
-		defer mu.Unlock()
-		if notifications = append(notifications, string(body)); len(notifications) == 1 {
-			http.Error(w, "no such hook: "+r.URL.Path, http.StatusNotFound)
-		}
-	}))
-	defer webhook.Close()
-
+// plant installs a release with secrets all over it, and offers one version that is blocked, one that crashes and one that works.
+func plant(c *harness.Case, notified http.HandlerFunc, more ...string) *httptest.Server {
+	webhook := httptest.NewServer(notified)
+	c.T.Cleanup(webhook.Close)
 	base := chart.New("1.0.0").WithValues("{then: exec /bin/busybox sleep 3600}").
 		With("templates/deployment.yaml", deployment).With("templates/secret.yaml", secret).With("templates/crd.yaml", chart.CRD{}.YAML())
 	good := base.At("1.3.0").With("templates/crd.yaml", chart.CRD{Spec: chart.DefaultSpec + ", colour: {type: string}"}.YAML())
@@ -85,10 +74,37 @@ func TestPeopleSeeTheRunsAndNoSecret(t *testing.T) {
 	c.Install(base, "--set", "password="+planted["named value"], "--set", "greeting="+planted["unnamed value"])
 	c.Create(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: outside}, stringData: {url: %q, username: belay, password: %q}}",
 		webhook.URL+"/"+planted["webhook"], planted["login"]))
-	c.Kubectl("create", "configmap", "widget", "--from-file=profile.yaml="+c.Profile(
+	c.Kubectl("create", "configmap", "widget", "--from-file=profile.yaml="+c.Profile(append(more,
 		"release: widget", "namespace: ${NS}", "secret: outside", "notify: {secret: outside}", "chart: "+repository.URL+"/widget",
-		`checks: [{name: runs, job: {spec: {template: {spec: {containers: [{name: main, image: '${REGISTRY}/busybox', command: [/bin/busybox, "true"]}]}}}}, skipBaseline: true}]`))
+		`checks: [{name: runs, job: {spec: {template: {spec: {containers: [{name: main, image: '${REGISTRY}/busybox', command: [/bin/busybox, "true"]}]}}}}, skipBaseline: true}]`)...))
 	c.Env = c.Env.With(harness.Env{"BELAY_HOME_NAMESPACE": "${NS}", "BELAY_OPERATOR": "widget"})
+	return repository
+}
+
+func assertNoSecret(t *testing.T, shown map[string]string) {
+	t.Helper()
+	for place, text := range shown {
+		for origin, value := range planted {
+			for _, form := range []string{value, base64.StdEncoding.EncodeToString([]byte(value))[:16]} {
+				assert.NotContains(t, text, form, "the secret from the %s is in %s", origin, place)
+			}
+		}
+	}
+}
+
+func TestPeopleSeeTheRunsAndNoSecret(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	var mu sync.Mutex
+	var notifications []string
+	repository := plant(c, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		mu.Lock()
+		defer mu.Unlock()
+		if notifications = append(notifications, string(body)); len(notifications) == 1 {
+			http.Error(w, "no such hook: "+r.URL.Path, http.StatusNotFound)
+		}
+	})
 
 	shown := map[string]string{}
 	withLogin := strings.Replace(repository.URL, "://", "://belay:"+planted["URL"]+"@", 1) + "/widget"
@@ -109,15 +125,11 @@ func TestPeopleSeeTheRunsAndNoSecret(t *testing.T) {
 	}
 	shown["status"] = belay(c, "status", "--home-namespace", c.Namespace, "widget")
 	shown["events"] = c.Kubectl("get", "events", "--all-namespaces", "--field-selector", "source=belay", "--output", "json")
+	mu.Lock()
+	defer mu.Unlock()
 	shown["notifications"] = strings.Join(notifications, "\n")
 
-	for place, text := range shown {
-		for origin, value := range planted {
-			for _, form := range []string{value, base64.StdEncoding.EncodeToString([]byte(value))[:16]} {
-				assert.NotContains(t, text, form, "the secret from the %s is in %s", origin, place)
-			}
-		}
-	}
+	assertNoSecret(t, shown)
 
 	var events []string
 	for _, notification := range notifications {

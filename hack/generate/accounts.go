@@ -8,21 +8,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay/internal/rollout/launch"
+	"belay/internal/settings"
 )
 
 const (
 	homeNamespace   = "belay"
-	readerNamespace = "belay-readonly"
+	readerNamespace = settings.ReadOnlyNamespace
 	upgraderAccount = "belay"
-	readerAccount   = launch.ReaderAccount
+	readerAccount   = "belay-reader"
 )
 
 func accountManifests() []manifest {
-	accounts := slices.Concat(upgrader(), reader())
-	executor := role(homeNamespace, "belay-reader-executor", readerAccount, rule("argoproj.io", []string{"workflowtaskresults"}, "create", "patch"))
+	accounts := slices.Concat(upgrader(), reader(), advisor())
+	executor := func(account string) []object {
+		return role(homeNamespace, account+"-executor", account, rule("argoproj.io", []string{"workflowtaskresults"}, "create", "patch"))
+	}
 	return []manifest{
 		file("pipelines", "tekton", "accounts", accounts...),
-		file("pipelines", "argo", "accounts", slices.Concat(accounts, executor)...),
+		file("pipelines", "argo", "accounts", slices.Concat(accounts, executor(readerAccount), executor(launch.AdvisorAccount))...),
 	}
 }
 
@@ -62,6 +65,16 @@ func reader() []object {
 		role(readerNamespace, readerAccount, readerAccount,
 			rule("", []string{"secrets", "events"}, writes...),
 			rule("coordination.k8s.io", []string{"leases"}, writes...),
+		)...,
+	)
+}
+
+// advisor has no right outside its own namespace. A rollout hands over there what review and replan need.
+func advisor() []object {
+	return append(
+		[]object{namespace(settings.AdviceNamespace), serviceAccount(launch.AdvisorAccount)},
+		role(settings.AdviceNamespace, launch.AdvisorAccount, launch.AdvisorAccount,
+			rule("", []string{"secrets"}, "get", "list", "watch", "create", "update", "delete"),
 		)...,
 	)
 }

@@ -62,11 +62,10 @@ func argoTask(t task) *argo.WorkflowTemplate {
 // argoTemplate holds all that its pod needs, since a templateRef takes nothing else from the WorkflowTemplate.
 func argoTemplate(t task) argo.Template {
 	template := argo.Template{
-		Name:               t.name,
-		ServiceAccountName: t.account,
-		Inputs:             argo.Inputs{Parameters: argoArguments(slices.Concat(t.parameters(), submission)).Parameters},
-		Volumes:            []corev1.Volume{emptyDir("tmp"), emptyDir("results")},
-		PodSpecPatch:       restrictedExecutor(),
+		Name:         t.name,
+		Inputs:       argo.Inputs{Parameters: argoArguments(slices.Concat(t.parameters(), submission)).Parameters},
+		Volumes:      []corev1.Volume{emptyDir("tmp"), emptyDir("results")},
+		PodSpecPatch: restrictedExecutor(),
 	}
 	if t.limit > 0 {
 		template.ActiveDeadlineSeconds = new(intstr.FromInt(int(t.limit.Seconds())))

@@ -36,3 +36,11 @@ func TestChildrenTakeWhatARolloutPasses(t *testing.T) {
 		assert.Subset(t, pipelineNamed(t, name).parameterNames(), passed, name)
 	}
 }
+
+func TestARolloutChoosesTheAccountAndTheBriefingOfItsAdvisors(t *testing.T) {
+	for _, name := range []string{launch.ReviewPipeline, launch.ReplanPipeline} {
+		p := pipelineNamed(t, name)
+		assert.Empty(t, argoTemplate(p.main).ServiceAccountName, name)
+		assert.True(t, slices.ContainsFunc(p.parameters(), func(s settings.Setting) bool { return s.Parameter == "briefing" }), name)
+	}
+}

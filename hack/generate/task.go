@@ -21,7 +21,7 @@ type task struct {
 	fixed map[string]string
 	// continuesRun says that it works on the record that an earlier task opened.
 	continuesRun bool
-	// account replaces the upgrader's, where an engine lets a template name one.
+	// account replaces the upgrader's as a workflow's default. The step's template names none, since that would win over a rollout's choice.
 	account string
 	results []result
 	// limit ends a pod that hangs. Steps have shorter deadlines of their own. Zero is no limit.

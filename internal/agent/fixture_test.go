@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
@@ -11,10 +12,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"belay/internal/agent/evidence"
+	"belay/internal/agent/usage"
 	"belay/internal/crd"
 	"belay/internal/finding"
 	"belay/internal/profile"
 	"belay/internal/record"
+	"belay/internal/redact"
 	"belay/internal/release"
 	"belay/internal/source"
 	"belay/internal/workload/pod"
@@ -65,7 +68,7 @@ func planned(t *testing.T, notes string) *evidence.Case {
 	c.Plan.From.Revision.Values = parse[map[string]any](t, "{logLevel: debug, web: {port: 8080}}")
 	c.Plan.From.Objects = []*unstructured.Unstructured{object(t, fmt.Sprintf(deployment, "1.0.0", "--old-cache"))}
 	c.Plan.To.Objects = []*unstructured.Unstructured{object(t, fmt.Sprintf(deployment, "1.2.1", "--new-cache"))}
-	c.Scan = func(_ context.Context, _ *crd.CRD, visit func(*unstructured.Unstructured) error) error {
+	surveying(c, func(_ context.Context, _ *crd.CRD, visit func(*unstructured.Unstructured) error) error {
 		for i := range 9 {
 			spec := "{engine: steam, flushInterval: 5s}"
 			if i < 5 {
@@ -76,8 +79,27 @@ func planned(t *testing.T, notes string) *evidence.Case {
 			}
 		}
 		return nil
-	}
+	})
 	return c
+}
+
+func surveying(c *evidence.Case, scan usage.Scanner) {
+	c.Survey = func(ctx context.Context, terms []usage.Term) usage.Survey {
+		return usage.Take(ctx, c.Plan, scan, terms)
+	}
+}
+
+// handedOver is a case as a step gets it from a rollout.
+func handedOver(t *testing.T, c *evidence.Case, secrets ...string) *evidence.Case {
+	var known redact.Secrets
+	for _, secret := range secrets {
+		known.Add(secret)
+	}
+	text, err := json.Marshal(c.Masked(&known))
+	require.NoError(t, err)
+	received := &evidence.Case{Survey: c.Survey}
+	require.NoError(t, json.Unmarshal(text, received))
+	return received
 }
 
 // crashed is that upgrade after its pod has said these lines and been rolled back.

@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -21,13 +22,16 @@ import (
 	"belay/internal/agent/review"
 	"belay/internal/finding"
 	"belay/internal/profile"
+	"belay/internal/record"
 	"belay/internal/redact"
 )
 
 const (
-	subtle   = "Drops PigeonPost mode.\n\nMessages are now kept for **one** day,\nwhere it was a week."
-	quiet    = `conclude {"concerns": []}`
-	concern  = `conclude {"concerns": [{"summary": "Old messages go sooner.", "quote": "Messages are now kept for one day, where it was a week."}]}`
+	subtle  = "Drops PigeonPost mode.\n\nMessages are now kept for **one** day,\nwhere it was a week."
+	quiet   = `conclude {"concerns": []}`
+	concern = `conclude {"concerns": [{"summary": "Old messages go sooner.", "quote": "Messages are now kept for one day, where it was a week."}]}`
+	// known is a secret that the rollout has read.
+	known    = "correct-horse"
 	theRules = "note-applies:Broker:spec.pigeonPost"
 )
 
@@ -36,7 +40,7 @@ func consultation(t *testing.T, c *evidence.Case, settings profile.Model, secret
 	settings.URL, settings.Name = server.URL, "scripted"
 	endpoint, err := model.Open(settings, secret)
 	require.NoError(t, err)
-	return &consult.Consultation{Endpoint: endpoint, Case: c, Secrets: &redact.Secrets{}}, server
+	return &consult.Consultation{Endpoint: endpoint, Case: handedOver(t, c, known), Secrets: &redact.Secrets{}}, server
 }
 
 func reviewed(t *testing.T, c *consult.Consultation) advice.Advice {
@@ -190,17 +194,36 @@ func TestTheModelSimulatesAndProposesAFallback(t *testing.T) {
 }
 
 func TestNoSecretIsSent(t *testing.T) {
-	secrets := []string{"correct-horse", "hunter2", "abcdefghijklmnop", "in-a-url", "MIIEvQ", "c2VjcmV0", "tiny", "debug"}
+	secrets := []string{known, "hunter2", "abcdefghijklmnop", "in-a-url", "MIIEvQ", "c2VjcmV0", "tiny", "debug"}
 	facts := crashed(t, "", "login with correct-horse failed", `{"db_password": "hunter2"}`, "Authorization: Bearer abcdefghijklmnop",
 		"postgres://app:in-a-url@db/x", "-----BEGIN PRIVATE KEY-----", "MIIEvQ", "-----END PRIVATE KEY-----")
 	facts.Plan.From.Objects = append(facts.Plan.From.Objects[:0], object(t, "{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {pin: c2VjcmV0}}"))
 	c, server := consultation(t, facts, profile.Model{}, nil, modeltest.Call("logs", "manifest_changes", `usage {"name": "logLevel"}`), modeltest.Call(`conclude {}`))
-	c.Secrets.Add(secrets[0])
 	replanned(t, c)
 	for _, told := range []string{"login with [redacted] failed", "data.pin", "env[*].value", "values set logLevel"} {
 		assert.Contains(t, server.Told(), told)
 	}
 	assert.Empty(t, slices.DeleteFunc(secrets, func(secret string) bool { return !strings.Contains(server.Told(), secret) }))
+}
+
+func TestNoCredentialIsHandedToAStep(t *testing.T) {
+	const unknown = "tiny" // It is too short to be masked, so it must be left behind.
+	c := crashed(t, "", "login with "+known+" failed")
+	c.Record.Steps[0].Error += known
+	c.Record.Logs[0].Events = []string{known}
+	c.Record.Findings = []finding.Finding{finding.Warn(finding.ValueIgnored, "pin", "ops/queue", known, known)}
+	c.Record.Reach(record.RolledBack, []string{unknown})
+	c.Earlier, c.Notes[0].Missing = []*record.Record{c.Record}, known
+	c.Profile = &profile.Profile{Chart: "https://me:" + unknown + "@charts.example.test/queue", Values: map[string]any{"pins": []any{unknown}}}
+	c.TargetDefaults["login"] = known
+	c.Plan.From.Revision.Values["pin"], c.Plan.From.Revision.Manifest = unknown, unknown
+	c.Plan.To.Objects = append(c.Plan.To.Objects, object(t, "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {pin: "+unknown+"}}"))
+
+	text, err := json.Marshal(handedOver(t, c, known))
+	require.NoError(t, err)
+	assert.NotContains(t, string(text), known)
+	assert.NotContains(t, string(text), unknown)
+	assert.Contains(t, string(text), "login with [redacted] failed")
 }
 
 func TestOnlyTheProfileNamesTheEndpoint(t *testing.T) {

@@ -67,7 +67,7 @@ func TestTheRulesNameTheCauseAndOrderTheFallbacks(t *testing.T) {
 		"a missing image":           {blocked(t, "", block(finding.ImageMissing, "queue")), "registry", []string{patch}},
 		"any other block":           {blocked(t, "", block(finding.DataRemoved, "Secret/x")), "data-removed:Secret/x", nil},
 	} {
-		d := diagnose.Run(test.facts)
+		d := diagnose.Run(handedOver(t, test.facts))
 		assert.Contains(t, d.Cause, test.cause, name)
 		assert.Equal(t, append(test.want, hold), names(d.Fallbacks), name)
 	}

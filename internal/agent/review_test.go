@@ -55,7 +55,7 @@ func TestReviewWarnsOfWhatIsInUseAndOfNothingElse(t *testing.T) {
 		if want != "" {
 			ids = []string{finding.ID(finding.NoteApplies, want)}
 		}
-		assert.Equal(t, ids, warnings(review.Read(t.Context(), planned(t, text)).Findings), text)
+		assert.Equal(t, ids, warnings(review.Read(t.Context(), handedOver(t, planned(t, text))).Findings), text)
 	}
 }
 
@@ -82,9 +82,9 @@ func TestTheNotesOfEveryVersionCount(t *testing.T) {
 
 func TestObjectsThatCannotBeReadAreNotTakenForUnused(t *testing.T) {
 	c := planned(t, "Drops PigeonPost mode.")
-	c.Scan = func(context.Context, *crd.CRD, func(*unstructured.Unstructured) error) error {
+	surveying(c, func(context.Context, *crd.CRD, func(*unstructured.Unstructured) error) error {
 		return errors.New("the webhook is down")
-	}
+	})
 	assert.Equal(t, []string{"review-failed:objects"}, warnings(review.Read(t.Context(), c).Findings))
 }
 

@@ -3,15 +3,18 @@ package rollout
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sync"
 
 	"belay/internal/agent/advice"
+	"belay/internal/agent/desk"
+	"belay/internal/agent/witness"
 	"belay/internal/record"
 	"belay/internal/rollout/launch"
 	"belay/internal/settings"
+	"belay/internal/source"
+	"belay/internal/stage"
 )
 
 // Consultation is what review or replan handed back about an attempt, as far as the rollout took it.
@@ -26,26 +29,27 @@ type Consultation struct {
 	Error string `json:"error,omitempty"`
 }
 
-// consult has a step look at a run, in a pod of its own under the reader's account. The advice is contained, and its
+// consult has a step look at a run, in a pod of its own under the advisor's account. The advice is contained, and its
 // fallbacks are unchecked. A step that fails is no error: the consultation says so, and the advice is empty.
-func (c *cluster) consult(ctx, going context.Context, a *Attempt, step settings.Step, r *record.Record) (Consultation, advice.Advice, error) {
+func (c *cluster) consult(ctx, going context.Context, a *Attempt, step settings.Step, r *record.Record, notes []source.Note) (Consultation, advice.Advice, error) {
 	if err := c.takeSlot(going); err != nil {
 		return Consultation{}, advice.Advice{}, err
 	}
 	defer c.slots.Release(1)
 	pipeline := map[settings.Step]string{settings.Review: launch.ReviewPipeline, settings.Replan: launch.ReplanPipeline}[step]
 	child := c.child(a, pipeline, step.Name)
-	child.Account, child.Params["run"] = launch.ReaderAccount, r.Run
-	for _, unread := range []string{"values-secret", "version", "digest", "accept"} {
-		delete(child.Params, unread)
-	}
+	child.Account, child.Params = launch.AdvisorAccount, map[string]string{"run": r.Run, "briefing": child.Name, "timeout": child.Params["timeout"]}
 	asked := Consultation{Run: child.Name}
 	if err := c.note(ctx, a, "asking "+step.Name+" in run "+child.Name, func() {}); err != nil {
 		return asked, advice.Advice{}, err
 	}
-	ending, err := c.launcher.Run(ctx, child)
-	if err == nil && ending.Error != "" {
-		err = errors.New(ending.Error)
+	var seen *witness.Witness
+	s, err := c.sessionOf(ctx, a, r)
+	if err == nil {
+		seen, err = witness.Gather(ctx, *s, c.origin, notes)
+	}
+	if err == nil {
+		err = c.attend(ctx, child, seen)
 	}
 	var given advice.Advice
 	if err == nil {
@@ -62,7 +66,42 @@ func (c *cluster) consult(ctx, going context.Context, a *Attempt, step settings.
 	return asked, given, nil
 }
 
-// collect moves advice from where the reader could change it to where it cannot.
+// sessionOf is the view that an attempt's run had.
+func (c *cluster) sessionOf(ctx context.Context, a *Attempt, r *record.Record) (*stage.Session, error) {
+	s := *c.session
+	s.Record, s.Settings.ValuesSecret = r, a.ValuesSecret
+	return &s, s.UseProfile(ctx, c.profile)
+}
+
+// attend briefs a child, runs it, and answers its questions meanwhile. If this pod is stopped, the desk stays for the child.
+func (c *cluster) attend(ctx context.Context, child launch.Child, seen *witness.Witness) error {
+	d := desk.Desk{Client: c.home.Client, Namespace: settings.AdviceNamespace, Name: child.Name}
+	if err := (record.Store{Client: d.Client, Namespace: d.Namespace}).Prepare(ctx); err != nil {
+		return err
+	}
+	if err := d.Brief(ctx, seen.Briefing(ctx)); err != nil {
+		return err
+	}
+	serving, stop := context.WithCancel(ctx)
+	var server sync.WaitGroup
+	server.Go(func() {
+		if err := d.Serve(serving, seen.Answer); serving.Err() == nil {
+			slog.Warn(fmt.Sprintf("The questions of run %s go unanswered: %v", child.Name, err))
+		}
+	})
+	ending, err := c.launcher.Run(ctx, child)
+	stop()
+	server.Wait()
+	if err := d.Clear(ctx); err != nil && ctx.Err() == nil {
+		slog.Warn("A briefing was not removed: " + err.Error())
+	}
+	if err == nil && ending.Error != "" {
+		return errors.New(ending.Error)
+	}
+	return err
+}
+
+// collect moves advice from where the advisor could change it to where it cannot.
 func (c *cluster) collect(ctx context.Context, handedIn, kept string) (advice.Advice, error) {
 	own := advice.Box{Client: c.home.Client, Namespace: c.home.Namespace}
 	if given, err := own.Get(ctx, kept); err == nil {
@@ -85,26 +124,4 @@ func (c *cluster) collect(ctx context.Context, handedIn, kept string) (advice.Ad
 		slog.Warn("Advice that has been collected was not removed: " + err.Error())
 	}
 	return given, nil
-}
-
-// reference makes the journal an owner, so that what belongs to it is removed with it.
-func (j *journal) reference(ctx context.Context) (metav1.OwnerReference, error) {
-	secret, err := j.secrets().Get(ctx, j.name())
-	if err != nil {
-		return metav1.OwnerReference{}, err
-	}
-	return metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: secret.Name, UID: secret.UID}, nil
-}
-
-// attempts returns copies of the attempts in this rollout and in the earlier ones, newest first.
-func (j *journal) attempts() []Attempt {
-	j.lock.Lock()
-	defer j.lock.Unlock()
-	var all []Attempt
-	for _, each := range append([]*Journal{j.Journal}, j.earlier...) {
-		for _, a := range slices.Backward(each.Attempts) {
-			all = append(all, *a)
-		}
-	}
-	return all
 }

@@ -123,6 +123,28 @@ func (j *journal) last(environment, cluster string) *Attempt {
 	return nil
 }
 
+// reference makes the journal an owner, so that what belongs to it is removed with it.
+func (j *journal) reference(ctx context.Context) (metav1.OwnerReference, error) {
+	secret, err := j.secrets().Get(ctx, j.name())
+	if err != nil {
+		return metav1.OwnerReference{}, err
+	}
+	return metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: secret.Name, UID: secret.UID}, nil
+}
+
+// attempts returns copies of the attempts in this rollout and in the earlier ones, newest first.
+func (j *journal) attempts() []Attempt {
+	j.lock.Lock()
+	defer j.lock.Unlock()
+	var all []Attempt
+	for _, each := range append([]*Journal{j.Journal}, j.earlier...) {
+		for _, a := range slices.Backward(each.Attempts) {
+			all = append(all, *a)
+		}
+	}
+	return all
+}
+
 // upgraded reports whether there is a journal, and a stage has begun in it.
 func (j *journal) upgraded() bool {
 	return j != nil && slices.ContainsFunc(j.Attempts, func(a *Attempt) bool { return a.Stage != "" })

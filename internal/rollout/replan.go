@@ -102,16 +102,15 @@ func (c *cluster) diagnosedBefore(a *Attempt) *Replan {
 
 // facts are read by the rollout itself, so that no check rests on what the step says.
 func (c *cluster) facts(ctx context.Context, a *Attempt, r *record.Record) (*evidence.Case, error) {
-	s := *c.session
-	s.Record, s.Settings.ValuesSecret = r, a.ValuesSecret
-	if err := s.UseProfile(ctx, c.profile); err != nil {
+	s, err := c.sessionOf(ctx, a, r)
+	if err != nil {
 		return nil, err
 	}
-	return evidence.Gather(ctx, &s, c.origin)
+	return evidence.Gather(ctx, s, c.origin)
 }
 
 func (c *cluster) diagnose(ctx context.Context, a *Attempt, facts *evidence.Case) error {
-	asked, given, err := c.consult(ctx, ctx, a, settings.Replan, facts.Record)
+	asked, given, err := c.consult(ctx, ctx, a, settings.Replan, facts.Record, evidence.Notes(ctx, c.origin, facts.Record))
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func (c *cluster) review(ctx, going context.Context, a *Attempt) error {
 	if a.Verdict == finding.Routine && !notes.Alarming(published) {
 		return nil
 	}
-	asked, given, err := c.consult(ctx, going, a, settings.Review, r)
+	asked, given, err := c.consult(ctx, going, a, settings.Review, r, published)
 	if err != nil {
 		return err
 	}
@@ -48,9 +48,6 @@ func (c *cluster) review(ctx, going context.Context, a *Attempt) error {
 	if asked.Error != "" {
 		added = []finding.Finding{finding.Warn(finding.ReviewFailed, "", c.release.String(),
 			"The release notes needed a review, and none came back: "+asked.Error, "Read the notes yourself.")}
-	} else if overlooked := given.Overlooked(published); len(overlooked) > 0 {
-		added = append(added, finding.Warn(finding.ReviewFailed, "notes", c.release.String(),
-			clipped("These release notes needed a review, which could not fetch them: "+strings.Join(overlooked, ", ")), "Read the notes yourself."))
 	}
 	for _, f := range added {
 		review.Warnings = append(review.Warnings, f.ID)

@@ -25,13 +25,19 @@ type Consultation struct {
 
 	Environment      string `env:"BELAY_ENVIRONMENT" help:"The profile's environment in which the run was made."`
 	KubeconfigSecret string `env:"BELAY_KUBECONFIG_SECRET" help:"The Secret whose kubeconfig key leads to the run's cluster. Empty: the cluster that the step runs in."`
+	Briefing         string `env:"BELAY_BRIEFING" help:"Set by a rollout: the name of what it has handed over in belay-advice. The step then reads nothing else."`
 	HomeNamespace    string `env:"BELAY_HOME_NAMESPACE, default=belay" engine:"-" help:"The namespace of profiles and of the Secrets that they name."`
 	RecordNamespace  string `env:"BELAY_RECORD_NAMESPACE" engine:"-" help:"The namespace of the run's record. Empty: belay, and then belay-readonly."`
 	Results          string `env:"BELAY_RESULTS" engine:"-" help:"A folder in which to write the files state, verdict, version and digest, for an engine to show."`
 }
 
-// AdviceNamespace is the one place where review and replan write, in the cluster where they run.
-const AdviceNamespace = readOnlyNamespace
+// The namespaces that review and replan can write to, in the cluster where they run.
+const (
+	// AdviceNamespace is where a rollout briefs them, and collects their advice.
+	AdviceNamespace = "belay-advice"
+	// ReadOnlyNamespace holds read-only plans, and the advice that a person has asked for.
+	ReadOnlyNamespace = readOnlyNamespace
+)
 
 // Stage returns the settings with which to reach the run.
 func (c Consultation) Stage() Stage {

@@ -203,6 +203,61 @@ roleRef:
   kind: Role
   name: belay-reader
 ---
+kind: Namespace
+apiVersion: v1
+metadata:
+  name: belay-advice
+  labels:
+    app.kubernetes.io/part-of: belay
+    app.kubernetes.io/version: 0.1.0
+    pod-security.kubernetes.io/audit: restricted
+---
+kind: ServiceAccount
+apiVersion: v1
+metadata:
+  name: belay-advisor
+  labels:
+    app.kubernetes.io/part-of: belay
+    app.kubernetes.io/version: 0.1.0
+---
+kind: Role
+apiVersion: rbac.authorization.k8s.io/v1
+metadata:
+  name: belay-advisor
+  namespace: belay-advice
+  labels:
+    app.kubernetes.io/part-of: belay
+    app.kubernetes.io/version: 0.1.0
+rules:
+- verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+  apiGroups:
+  - ""
+  resources:
+  - secrets
+---
+kind: RoleBinding
+apiVersion: rbac.authorization.k8s.io/v1
+metadata:
+  name: belay-advisor
+  namespace: belay-advice
+  labels:
+    app.kubernetes.io/part-of: belay
+    app.kubernetes.io/version: 0.1.0
+subjects:
+- kind: ServiceAccount
+  name: belay-advisor
+  namespace: belay
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: belay-advisor
+---
 kind: Role
 apiVersion: rbac.authorization.k8s.io/v1
 metadata:
@@ -236,3 +291,37 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: belay-reader-executor
+---
+kind: Role
+apiVersion: rbac.authorization.k8s.io/v1
+metadata:
+  name: belay-advisor-executor
+  namespace: belay
+  labels:
+    app.kubernetes.io/part-of: belay
+    app.kubernetes.io/version: 0.1.0
+rules:
+- verbs:
+  - create
+  - patch
+  apiGroups:
+  - argoproj.io
+  resources:
+  - workflowtaskresults
+---
+kind: RoleBinding
+apiVersion: rbac.authorization.k8s.io/v1
+metadata:
+  name: belay-advisor-executor
+  namespace: belay
+  labels:
+    app.kubernetes.io/part-of: belay
+    app.kubernetes.io/version: 0.1.0
+subjects:
+- kind: ServiceAccount
+  name: belay-advisor
+  namespace: belay
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: belay-advisor-executor

@@ -30,10 +30,12 @@ spec:
             value: '{{workflow.parameters.environment}}'
           - name: kubeconfig-secret
             value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: briefing
+            value: '{{workflow.parameters.briefing}}'
           - name: given-parameters
             value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
           - name: known-parameters
-            value: run,operator,release,namespace,timeout,environment,kubeconfig-secret,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
+            value: run,operator,release,namespace,timeout,environment,kubeconfig-secret,briefing,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
         templateRef:
           name: belay-step-replan
           template: replan
@@ -61,4 +63,7 @@ spec:
     - name: kubeconfig-secret
       value: ""
       description: 'The Secret whose kubeconfig key leads to the run''s cluster. Empty: the cluster that the step runs in.'
+    - name: briefing
+      value: ""
+      description: 'Set by a rollout: the name of what it has handed over in belay-advice. The step then reads nothing else.'
   serviceAccountName: belay-reader

@@ -34,6 +34,8 @@ spec:
       value: $(params.environment)
     - name: kubeconfig-secret
       value: $(params.kubeconfig-secret)
+    - name: briefing
+      value: $(params.briefing)
     timeout: 1h0m0s
   params:
   - name: run
@@ -63,6 +65,10 @@ spec:
   - name: kubeconfig-secret
     type: string
     description: 'The Secret whose kubeconfig key leads to the run''s cluster. Empty: the cluster that the step runs in.'
+    default: ""
+  - name: briefing
+    type: string
+    description: 'Set by a rollout: the name of what it has handed over in belay-advice. The step then reads nothing else.'
     default: ""
   results:
   - name: state

@@ -35,6 +35,9 @@ spec:
       - name: kubeconfig-secret
         value: ""
         description: 'The Secret whose kubeconfig key leads to the run''s cluster. Empty: the cluster that the step runs in.'
+      - name: briefing
+        value: ""
+        description: 'Set by a rollout: the name of what it has handed over in belay-advice. The step then reads nothing else.'
       - name: given-parameters
         value: ""
         description: The names of the workflow's parameters. Belay's own workflows set this.
@@ -87,6 +90,8 @@ spec:
         value: '{{inputs.parameters.environment}}'
       - name: BELAY_KUBECONFIG_SECRET
         value: '{{inputs.parameters.kubeconfig-secret}}'
+      - name: BELAY_BRIEFING
+        value: '{{inputs.parameters.briefing}}'
       - name: BELAY_HOME_NAMESPACE
         valueFrom:
           fieldRef:
@@ -123,7 +128,6 @@ spec:
     - name: results
       emptyDir: {}
     activeDeadlineSeconds: 3600
-    serviceAccountName: belay-reader
     podSpecPatch: '{"initContainers":[{"name":"init","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}],"containers":[{"name":"wait","resources":{},"securityContext":{"capabilities":{"drop":["ALL"]},"runAsUser":65532,"runAsGroup":65532,"runAsNonRoot":true,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":false,"seccompProfile":{"type":"RuntimeDefault"}}}]}'
   - name: main
     steps:
@@ -145,10 +149,12 @@ spec:
             value: '{{workflow.parameters.environment}}'
           - name: kubeconfig-secret
             value: '{{workflow.parameters.kubeconfig-secret}}'
+          - name: briefing
+            value: '{{workflow.parameters.briefing}}'
           - name: given-parameters
             value: '{{=join(map(fromJSON(workflow.parameters.json), #.name), '','')}}'
           - name: known-parameters
-            value: run,operator,release,namespace,timeout,environment,kubeconfig-secret,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
+            value: run,operator,release,namespace,timeout,environment,kubeconfig-secret,briefing,ignored-parameters,{{=workflow.parameters['ignored-parameters'] ?? ''}}
   entrypoint: main
   arguments:
     parameters:
@@ -173,4 +179,7 @@ spec:
     - name: kubeconfig-secret
       value: ""
       description: 'The Secret whose kubeconfig key leads to the run''s cluster. Empty: the cluster that the step runs in.'
+    - name: briefing
+      value: ""
+      description: 'Set by a rollout: the name of what it has handed over in belay-advice. The step then reads nothing else.'
   serviceAccountName: belay-reader

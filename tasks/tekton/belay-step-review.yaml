@@ -43,6 +43,10 @@ spec:
     type: string
     description: 'The Secret whose kubeconfig key leads to the run''s cluster. Empty: the cluster that the step runs in.'
     default: ""
+  - name: briefing
+    type: string
+    description: 'Set by a rollout: the name of what it has handed over in belay-advice. The step then reads nothing else.'
+    default: ""
   description: Read the release notes of a planned upgrade against what this cluster uses.
   steps:
   - name: review
@@ -64,6 +68,8 @@ spec:
       value: $(params.environment)
     - name: BELAY_KUBECONFIG_SECRET
       value: $(params.kubeconfig-secret)
+    - name: BELAY_BRIEFING
+      value: $(params.briefing)
     - name: BELAY_HOME_NAMESPACE
       valueFrom:
         fieldRef:

@@ -24,7 +24,6 @@ const Format = 1
 const (
 	mostFindings  = 60
 	mostFallbacks = 12
-	mostNotes     = 5000
 	longestText   = 1500
 	longestDetail = 16 << 10
 	trailBudget   = 400 << 10
@@ -37,8 +36,6 @@ type Advice struct {
 	Run    string `json:"run"`
 
 	Findings []finding.Finding `json:"findings,omitempty"`
-	// Read has a mark for each release note that a review had before it.
-	Read []string `json:"read,omitempty"`
 	// Cause is the rules' word, and ModelCause the model's.
 	Cause      string              `json:"cause,omitempty"`
 	ModelCause string              `json:"modelCause,omitempty"`
@@ -111,9 +108,6 @@ func (a Advice) Contained(secrets *redact.Secrets) Advice {
 	for _, f := range a.Fallbacks[:min(len(a.Fallbacks), mostFallbacks)] {
 		f.Why, f.Quote = clean(f.Why), clean(f.Quote)
 		contained.Fallbacks = append(contained.Fallbacks, f)
-	}
-	for _, mark := range a.Read[:min(len(a.Read), mostNotes)] {
-		contained.Read = append(contained.Read, evidence.Clip(mark, 2*markBytes))
 	}
 	contained.Trail = a.Trail.contained(secrets)
 	return contained

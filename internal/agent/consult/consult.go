@@ -29,8 +29,9 @@ const (
 // Consultation is one conversation about one run.
 type Consultation struct {
 	Endpoint *model.Endpoint
-	Case     *evidence.Case
-	Secrets  *redact.Secrets
+	// Case has been masked.
+	Case    *evidence.Case
+	Secrets *redact.Secrets
 	// Simulate makes a read-only plan for a version. Events lists the present warnings in the release's namespace. Either may be nil.
 	Simulate func(ctx context.Context, version string) ([]finding.Finding, error)
 	Events   func(ctx context.Context) ([]string, error)

@@ -7,8 +7,6 @@ import (
 	"belay/internal/redact"
 )
 
-const masked = "[redacted]"
-
 // These catch by their shape the credentials that Belay has not read from a Secret.
 var (
 	privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\z)`)
@@ -18,12 +16,12 @@ var (
 )
 
 func mask(secrets *redact.Secrets, text string) string {
-	text = privateKey.ReplaceAllString(secrets.Text(text), masked)
-	text = authorized.ReplaceAllString(text, "${1}"+masked)
-	return opaque.ReplaceAllStringFunc(assigned.ReplaceAllString(text, "${1}"+masked), func(word string) string {
+	text = privateKey.ReplaceAllString(secrets.Text(text), redact.Mask)
+	text = authorized.ReplaceAllString(text, "${1}"+redact.Mask)
+	return opaque.ReplaceAllStringFunc(assigned.ReplaceAllString(text, "${1}"+redact.Mask), func(word string) string {
 		// Some of Kubernetes' field names are as long as a key, and have no digit.
 		if strings.ContainsAny(word, "0123456789.") {
-			return masked
+			return redact.Mask
 		}
 		return word
 	})

@@ -28,15 +28,15 @@ const (
 
 // tools only read. None repeats its arguments, since the model could then quote its own words.
 func (c *Consultation) tools() []model.Tool {
-	fixed := func(text func() string) func(context.Context) (string, error) {
-		return func(context.Context) (string, error) { return text(), nil }
+	fixed := func(text string) func(context.Context) (string, error) {
+		return func(context.Context) (string, error) { return text, nil }
 	}
 	tools := []model.Tool{
-		c.pages("notes", "The release notes of every version crossed.", fixed(c.notes)),
-		c.pages("crd_changes", "What changes in the CRDs.", fixed(func() string { return crdChanges(c.Case.Plan) })),
-		c.pages("manifest_changes", "What changes in the release's other objects, and in the keys of the chart's values.", fixed(func() string { return manifestChanges(c.Case) })),
-		c.pages("logs", "The failure's error, and the failed pods' last events and log lines.", fixed(func() string { return strings.Join(c.Case.Symptoms(), "\n") })),
-		c.pages("versions", "The versions that the source offers, the newest first.", fixed(c.versions)),
+		c.pages("notes", "The release notes of every version crossed.", fixed(c.Case.Pages.Notes)),
+		c.pages("crd_changes", "What changes in the CRDs.", fixed(c.Case.Pages.CRDChanges)),
+		c.pages("manifest_changes", "What changes in the release's other objects, and in the keys of the chart's values.", fixed(c.Case.Pages.ManifestChanges)),
+		c.pages("logs", "The failure's error, and the failed pods' last events and log lines.", fixed(strings.Join(c.Case.Symptoms(), "\n"))),
+		c.pages("versions", "The versions that the source offers, the newest first.", fixed(c.versions())),
 		{Name: "usage", Description: "Which custom resources, Helm values and workloads use a field or a value.", Parameters: named, Call: c.usage},
 	}
 	if c.Events != nil {
@@ -82,14 +82,6 @@ func split(text string) []string {
 	return append(pages, strings.ToValidUTF8(text, ""))
 }
 
-func (c *Consultation) notes() string {
-	var text strings.Builder
-	for _, note := range c.Case.Notes {
-		fmt.Fprintf(&text, "=== %s %s ===\n%s\n%s\n", note.Title, note.Version, note.Text, note.Missing)
-	}
-	return text.String()
-}
-
 func (c *Consultation) versions() string {
 	var lines []string
 	for _, v := range slices.Backward(c.Case.Versions) {
@@ -113,7 +105,7 @@ func (c *Consultation) usage(ctx context.Context, arguments string) (string, err
 		return "", err
 	}
 	term := usage.Term{Name: asked.Name, Value: asked.Value}
-	survey := usage.Take(ctx, c.Case.Plan, c.Case.Scan, []usage.Term{term})
+	survey := c.Case.Survey(ctx, []usage.Term{term})
 	lines := survey.Unread
 	for _, kind := range survey.Kinds {
 		if usage.Fold(kind.Name) == usage.Fold(asked.Name) {

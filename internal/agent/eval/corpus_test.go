@@ -21,10 +21,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"belay/internal/agent/evidence"
+	"belay/internal/agent/usage"
 	"belay/internal/crd"
 	"belay/internal/crd/shape"
 	"belay/internal/profile"
 	"belay/internal/record"
+	"belay/internal/redact"
 	"belay/internal/release"
 	"belay/internal/source"
 )
@@ -89,7 +91,7 @@ func load(t *testing.T, dir string, l labels) *evidence.Case {
 			}
 		}
 	}
-	c.Scan = func(_ context.Context, def *crd.CRD, visit func(*unstructured.Unstructured) error) error {
+	scan := func(_ context.Context, def *crd.CRD, visit func(*unstructured.Unstructured) error) error {
 		for _, object := range stored[def.Name] {
 			if err := visit(object); err != nil {
 				return err
@@ -97,7 +99,10 @@ func load(t *testing.T, dir string, l labels) *evidence.Case {
 		}
 		return nil
 	}
-	return c
+	c.Survey = func(ctx context.Context, terms []usage.Term) usage.Survey {
+		return usage.Take(ctx, c.Plan, scan, terms)
+	}
+	return c.Masked(&redact.Secrets{})
 }
 
 // asStored prunes and defaults an example with the API server's own code.

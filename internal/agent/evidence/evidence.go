@@ -34,15 +34,20 @@ type Case struct {
 	Operators []string
 	// InstalledDefaults and TargetDefaults are the two charts' default values.
 	InstalledDefaults, TargetDefaults map[string]any
-	// Scan reads the custom resources.
-	Scan usage.Scanner
+	// Pages are set by Masked.
+	Pages Pages
+	// Survey counts what uses the terms, among the live custom resources too.
+	Survey func(context.Context, []usage.Term) usage.Survey `json:"-"`
 }
 
 // Gather reads what the cluster and the source hold about the session's run, all but the notes. It writes nothing.
 func Gather(ctx context.Context, s *stage.Session, origin source.Source) (*Case, error) {
 	c := &Case{Record: s.Record, Profile: s.Profile, Plan: &record.Plan{}}
-	c.Scan = func(ctx context.Context, def *crd.CRD, visit func(*unstructured.Unstructured) error) error {
+	scan := func(ctx context.Context, def *crd.CRD, visit func(*unstructured.Unstructured) error) error {
 		return crd.Scan(ctx, s.Cluster, def, crd.Readable(def), visit)
+	}
+	c.Survey = func(ctx context.Context, terms []usage.Term) usage.Survey {
+		return usage.Take(ctx, c.Plan, scan, terms)
 	}
 	plan, err := s.Plan(ctx)
 	if err == nil {

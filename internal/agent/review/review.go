@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -40,15 +41,15 @@ type Report struct {
 func Read(ctx context.Context, c *evidence.Case) Report {
 	changes := notes.Changes(c.Notes)
 	words := vocabularyOf(c)
-	var terms []usage.Term
+	terms := map[usage.Term]bool{}
 	for _, change := range changes {
 		for _, name := range words.mentioned(change).names {
-			terms = append(terms, termOf(name))
+			terms[termOf(name)] = true
 		}
 	}
 	var survey usage.Survey
 	if len(changes) > 0 {
-		survey = usage.Take(ctx, c.Plan, c.Scan, terms)
+		survey = c.Survey(ctx, slices.Collect(maps.Keys(terms)))
 	}
 	j := judge{release: c.Record.Release.String(), named: map[string]bool{}, passages: map[[2]int]bool{}, actions: map[int]int{}}
 	var report Report

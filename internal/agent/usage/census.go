@@ -52,8 +52,8 @@ const Values = "values"
 // mostUses bounds the paths that are counted for a term, since a map's keys are the users' own.
 const mostUses = 100
 
-// Census counts uses. It is safe for concurrent use.
-type Census struct {
+// census counts uses. It is safe for concurrent use.
+type census struct {
 	// byEnding finds the terms by their folded name, and by its last segment.
 	byEnding map[string][]Term
 	// optional holds, by kind, the declared paths that a term names.
@@ -74,9 +74,8 @@ type hit struct {
 	place
 }
 
-// New returns a census of the terms.
-func New(terms []Term) *Census {
-	c := &Census{byEnding: map[string][]Term{}, optional: map[string]map[string][]Term{}, totals: map[string]int{}, uses: map[Term]map[place]*Use{}}
+func newCensus(terms []Term) *census {
+	c := &census{byEnding: map[string][]Term{}, optional: map[string]map[string][]Term{}, totals: map[string]int{}, uses: map[Term]map[place]*Use{}}
 	for _, term := range terms {
 		name := Fold(term.Name)
 		for _, ending := range []string{name, name[strings.LastIndex(name, ".")+1:]} {
@@ -94,7 +93,7 @@ var separators = strings.NewReplacer("-", "", "_", "", " ", "", "[*]", "", "[]",
 func Fold(name string) string { return strings.Trim(separators.Replace(strings.ToLower(name)), ".") }
 
 // naming returns the terms that name the field at a path.
-func (c *Census) naming(path, key string) []Term {
+func (c *census) naming(path, key string) []Term {
 	var terms []Term
 	for _, term := range c.byEnding[Fold(key)] {
 		if strings.HasSuffix("."+Fold(path), "."+Fold(term.Name)) {
@@ -104,8 +103,8 @@ func (c *Census) naming(path, key string) []Term {
 	return terms
 }
 
-// Declare tells of a field that a kind may have, so that the objects without it are counted. Call it before Add.
-func (c *Census) Declare(kind, path string) {
+// declare tells of a field that a kind may have, so that the objects without it are counted. Call it before add.
+func (c *census) declare(kind, path string) {
 	if terms := c.naming(path, path[strings.LastIndex(path, ".")+1:]); terms != nil {
 		if c.optional[kind] == nil {
 			c.optional[kind] = map[string][]Term{}
@@ -114,8 +113,8 @@ func (c *Census) Declare(kind, path string) {
 	}
 }
 
-// Add counts one object.
-func (c *Census) Add(kind, name string, content map[string]any) {
+// add counts one object.
+func (c *census) add(kind, name string, content map[string]any) {
 	hits, present := map[hit]bool{}, map[string]bool{}
 	Walk("", "", content, func(path, key string, value any) {
 		present[path] = true
@@ -146,7 +145,7 @@ func (c *Census) Add(kind, name string, content map[string]any) {
 	}
 }
 
-func (c *Census) count(h hit, name string) {
+func (c *census) count(h hit, name string) {
 	if c.uses[h.term] == nil {
 		c.uses[h.term] = map[place]*Use{}
 	}
@@ -169,8 +168,7 @@ func Sample(examples []string, name string) []string {
 	return examples[:min(len(examples), finding.MaxExamples)]
 }
 
-// Uses returns how a term is used, the commonest way first.
-func (c *Census) Uses(term Term) []Use {
+func (c *census) usesOf(term Term) []Use {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var uses []Use

@@ -21,11 +21,17 @@ type Scanner func(ctx context.Context, def *crd.CRD, visit func(*unstructured.Un
 
 // Survey is what a release's custom resources, values and workloads use.
 type Survey struct {
-	*Census
+	// Found holds the uses of each term that was looked for. Uses reads it.
+	Found map[string][]Use
 	Kinds []Kind
 	// Unread says why some kinds could not be counted.
 	Unread []string
 }
+
+// Uses returns how a term is used, the commonest way first.
+func (s Survey) Uses(term Term) []Use { return s.Found[term.key()] }
+
+func (t Term) key() string { return t.Name + "\n" + t.Value }
 
 // Kind is one CRD's objects.
 type Kind struct {
@@ -38,37 +44,40 @@ type Kind struct {
 
 // Take looks for the terms in all that a plan's release consists of and manages.
 func Take(ctx context.Context, plan *record.Plan, scan Scanner, terms []Term) Survey {
-	s := Survey{Census: New(terms)}
+	s, c := Survey{Found: map[string][]Use{}}, newCensus(terms)
 	for i := range plan.From.CRDs {
 		def, target := &plan.From.CRDs[i], &plan.From.CRDs[i]
 		if at := slices.IndexFunc(plan.To.CRDs, func(other crd.CRD) bool { return other.Name == def.Name }); at >= 0 {
 			target = &plan.To.CRDs[at]
 		}
-		if kind, err := s.count(ctx, def, target, scan); err != nil {
+		if kind, err := c.countKind(ctx, def, target, scan); err != nil {
 			s.Unread = append(s.Unread, fmt.Sprintf("%s: %v", def.Name, err))
 		} else {
 			s.Kinds = append(s.Kinds, kind)
 		}
 	}
 	if values := plan.To.Revision.Values; plan.To.Revision.Name != "" {
-		s.Add(Values, Values, values)
+		c.add(Values, Values, values)
 	} else {
-		s.Add(Values, Values, plan.From.Revision.Values)
+		c.add(Values, Values, plan.From.Revision.Values)
 	}
-	s.countWorkloads(plan)
+	c.countWorkloads(plan)
+	for term := range c.uses {
+		s.Found[term.key()] = c.usesOf(term)
+	}
 	return s
 }
 
-func (s Survey) count(ctx context.Context, def, target *crd.CRD, scan Scanner) (Kind, error) {
+func (c *census) countKind(ctx context.Context, def, target *crd.CRD, scan Scanner) (Kind, error) {
 	kind := Kind{Name: def.Spec.Names.Kind}
 	if spec, declared := crd.SchemaOf(target, crd.Storage(target)).Properties["spec"]; declared {
-		s.declare(kind.Name, "spec", &spec)
+		c.declareSchema(kind.Name, "spec", &spec)
 	}
 	var mu sync.Mutex
 	versions := map[string]bool{}
 	err := scan(ctx, def, func(object *unstructured.Unstructured) error {
 		name, writers := crd.ObjectRef(def, object), object.GetManagedFields()
-		s.Add(kind.Name, name, chosen(object))
+		c.add(kind.Name, name, chosen(object))
 		mu.Lock()
 		defer mu.Unlock()
 		kind.Count, kind.Examples = kind.Count+1, Sample(kind.Examples, name)
@@ -87,13 +96,13 @@ func (s Survey) count(ctx context.Context, def, target *crd.CRD, scan Scanner) (
 	return kind, err
 }
 
-func (s Survey) declare(kind, path string, schema *shape.Schema) {
+func (c *census) declareSchema(kind, path string, schema *shape.Schema) {
 	for name, field := range schema.Properties {
-		s.Declare(kind, path+"."+name)
-		s.declare(kind, path+"."+name, &field)
+		c.declare(kind, path+"."+name)
+		c.declareSchema(kind, path+"."+name, &field)
 	}
 	if schema.Items != nil && schema.Items.Schema != nil {
-		s.declare(kind, path+"[*]", schema.Items.Schema)
+		c.declareSchema(kind, path+"[*]", schema.Items.Schema)
 	}
 }
 
@@ -109,7 +118,7 @@ func chosen(object *unstructured.Unstructured) map[string]any {
 }
 
 // countWorkloads counts the flags and variables that both versions get. One that the target's chart drops or adds is the chart's affair.
-func (s Survey) countWorkloads(plan *record.Plan) {
+func (c *census) countWorkloads(plan *record.Plan) {
 	installed := map[string]map[string]any{}
 	for _, object := range plan.From.Objects {
 		installed[kube.RefOf(object).Identity()] = switches(object)
@@ -118,7 +127,7 @@ func (s Survey) countWorkloads(plan *record.Plan) {
 		before, kept := installed[kube.RefOf(object).Identity()], switches(object)
 		maps.DeleteFunc(kept, func(name string, _ any) bool { return before[name] == nil })
 		if len(kept) > 0 {
-			s.Add(object.GetKind(), kube.RefOf(object).String(), kept)
+			c.add(object.GetKind(), kube.RefOf(object).String(), kept)
 		}
 	}
 }

@@ -25,8 +25,8 @@ const (
 	ReplanPipeline   = "belay-replan"
 )
 
-// ReaderAccount has no right to change an operator or a run's record. It can read Secrets, and the credentials in them.
-const ReaderAccount = "belay-reader"
+// AdvisorAccount runs review and replan. It can reach nothing but what a rollout hands over to them.
+const AdvisorAccount = "belay-advisor"
 
 // The labels of what a rollout makes.
 const (

@@ -1,4 +1,4 @@
-package consult
+package evidence
 
 import (
 	"fmt"
@@ -8,13 +8,24 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"belay/internal/agent/evidence"
 	"belay/internal/agent/usage"
 	"belay/internal/crd"
 	"belay/internal/crdcheck"
 	"belay/internal/kube"
 	"belay/internal/record"
+	"belay/internal/source"
 )
+
+// Pages are the long texts that a model may read.
+type Pages struct{ Notes, CRDChanges, ManifestChanges string }
+
+func notesPage(notes []source.Note) string {
+	var text strings.Builder
+	for _, note := range notes {
+		fmt.Fprintf(&text, "=== %s %s ===\n%s\n%s\n", note.Title, note.Version, note.Text, note.Missing)
+	}
+	return text.String()
+}
 
 func crdChanges(plan *record.Plan) string {
 	var lines []string
@@ -32,7 +43,7 @@ func crdChanges(plan *record.Plan) string {
 }
 
 // manifestChanges lists the facts that only one side has.
-func manifestChanges(c *evidence.Case) string {
+func manifestChanges(c *Case) string {
 	before, after := facts(c.Plan.From.Objects, c.InstalledDefaults), facts(c.Plan.To.Objects, c.TargetDefaults)
 	var lines []string
 	for _, fact := range slices.Sorted(maps.Keys(before)) {

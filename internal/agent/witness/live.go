@@ -1,4 +1,4 @@
-package agent
+package witness
 
 import (
 	"context"
@@ -11,45 +11,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"belay/internal/agent/consult"
-	"belay/internal/agent/model"
 	"belay/internal/fault"
 	"belay/internal/finding"
 	"belay/internal/kube"
-	"belay/internal/profile"
 	"belay/internal/record"
+	"belay/internal/settings"
+	"belay/internal/source"
 	"belay/internal/stage/detect"
 	"belay/internal/stage/plan"
 )
 
-// consultation returns nil if the profile names no model, or if it cannot be asked safely.
-func (v *visit) consultation(ctx context.Context) *consult.Consultation {
-	settings := v.session.Profile.Agent.Model
-	if settings == (profile.Model{}) {
-		return nil
-	}
-	var secret map[string][]byte
-	var endpoint *model.Endpoint
-	err := v.learnSecrets(ctx)
-	if err == nil && settings.Secret != "" {
-		secret, err = v.session.Home.Secret(ctx, settings.Secret)
-	}
-	if err == nil {
-		endpoint, err = model.Open(settings, secret)
-	}
-	if err != nil {
-		consult.Unavailable(&v.advice, v.facts, settings.Name, err)
-		return nil
-	}
-	return &consult.Consultation{Endpoint: endpoint, Case: v.facts, Secrets: v.result.Secrets, Simulate: v.simulate, Events: v.events}
-}
-
 // learnSecrets reads the Secrets that the operator's pods could mount, and so could print.
-func (v *visit) learnSecrets(ctx context.Context) error {
+func (w *Witness) learnSecrets(ctx context.Context) error {
 	const longestCredential = 8 << 10
-	secrets, s := v.result.Secrets, v.session
+	secrets, s := w.session.Result.Secrets, w.session
 	namespaces := []string{s.Record.Release.Namespace}
-	for _, object := range slices.Concat(v.facts.Plan.From.Everything(), v.facts.Plan.To.Everything()) {
+	for _, object := range slices.Concat(w.facts.Plan.From.Everything(), w.facts.Plan.To.Everything()) {
 		if spec, _ := object.Object["spec"].(map[string]any); spec["template"] != nil && object.GetNamespace() != "" {
 			namespaces = append(namespaces, object.GetNamespace())
 		}
@@ -73,10 +50,10 @@ func (v *visit) learnSecrets(ctx context.Context) error {
 	return nil
 }
 
-func (v *visit) events(ctx context.Context) ([]string, error) {
+func (w *Witness) events(ctx context.Context) ([]string, error) {
 	const most = 100
 	var lines []string
-	s := v.session
+	s := w.session
 	err := kube.For[corev1.Event](s.Cluster, kube.Events, s.Record.Release.Namespace).Each(ctx, kube.Selection{Fields: "type=Warning"}, func(e *corev1.Event) error {
 		lines = append(lines, fmt.Sprintf("%s %s/%s %s: %s", e.LastTimestamp.UTC().Format(time.RFC3339), e.InvolvedObject.Kind, e.InvolvedObject.Name, e.Reason, e.Message))
 		slices.Sort(lines)
@@ -86,12 +63,15 @@ func (v *visit) events(ctx context.Context) ([]string, error) {
 	return lines, err
 }
 
-// simulate is a read-only detect and plan. Their parts lie in the agent's own namespace while they last, and no record is saved.
-func (v *visit) simulate(ctx context.Context, version string) ([]finding.Finding, error) {
-	s, p, looked := *v.session, *v.session.Profile, v.session.Record
-	s.Profile, p.Version, s.Records = &p, version, v.ownStore()
+// simulate is a read-only detect and plan. Their parts lie with read-only plans while they last, and no record is saved.
+func (w *Witness) simulate(ctx context.Context, version string) ([]finding.Finding, error) {
+	if !slices.ContainsFunc(w.facts.Versions, func(v source.Version) bool { return v.Number == version }) {
+		return nil, errors.New("the source does not offer that version")
+	}
+	s, p, looked := *w.session, *w.session.Profile, w.session.Record
+	s.Profile, p.Version, s.Records = &p, version, record.Store{Client: s.Home.Client, Namespace: settings.ReadOnlyNamespace}
 	s.Settings.ReadOnly, s.Settings.PlanOnly, s.Settings.Environment = true, true, looked.Environment
-	found, err := detect.Look(ctx, &s, looked.Release, v.origin)
+	found, err := detect.Look(ctx, &s, looked.Release, w.origin)
 	if err != nil {
 		return nil, err
 	}
