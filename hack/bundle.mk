@@ -39,7 +39,7 @@ dist: have-kubectl $(addprefix build-linux-,$(ARCHES)) ## Make a release in dist
 	go run ./images/dist -out='$(DIST)' -version='$(VERSION)' $(if $(REGISTRY),-registry='$(REGISTRY)') $(addprefix bin/linux-,$(ARCHES))
 
 build-linux-%:
-	GOOS=linux GOARCH=$* go build $(RELEASE_FLAGS) -ldflags '$(LDFLAGS)' -o bin/linux-$*/ ./steps/...
+	GOOS=linux GOARCH=$* go build $(RELEASE_FLAGS) -ldflags '$(LDFLAGS)' -o bin/linux-$*/ ./steps/... ./cmd/...
 
 have-kubectl:
 	@command -v kubectl >/dev/null || hack/tools.sh kubectl >/dev/null

@@ -57,7 +57,8 @@ packaged() {
 create_environment() {
   need micromamba
   echo "Installing $2 from conda-forge."
-  rm -rf "$1" && micromamba create -qy -p "$1" --override-channels -c conda-forge "$2" >/dev/null && touch "$1.done"
+  # Environments share micromamba's package cache, so they are made one at a time.
+  rm -rf "$1" && flock "$cache/conda/lock" micromamba create -qy -p "$1" --override-channels -c conda-forge "$2" >/dev/null && touch "$1.done"
 }
 
 # built NAME MODULE PACKAGE

@@ -1,6 +1,9 @@
 //go:build e2e
 
-// Package dist_test makes a release, and uses it as someone would who has only that folder.
+// Package dist_test installs from a clone, makes a release there, and uses that as someone would who has only its folder.
+//
+// It replaces the installation that other packages' tests are using, which they cannot tell: the source is the same,
+// images are pushed before they are named, and nothing is removed.
 package dist_test
 
 import (
@@ -8,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,7 +24,10 @@ import (
 	"belay/internal/settings"
 )
 
-const checkout = "../.."
+const (
+	checkout = "../.."
+	version  = "v0.0.0-test"
+)
 
 type release struct{ folder, registry string }
 
@@ -40,42 +47,85 @@ func (r release) installer(engine, registry string, environment ...string) *exec
 	return command
 }
 
+// clone holds what a commit of the checkout would, and so none of the files that git ignores.
+func clone(t *testing.T) string {
+	origin, folder := t.TempDir(), filepath.Join(t.TempDir(), "belay")
+	run(t, exec.Command("git", "init", "--bare", origin))
+	for _, args := range [][]string{{"add", "--all"}, {"-c", "user.name=test", "-c", "user.email=test@example.test", "commit", "--no-gpg-sign", "--message=test"}} {
+		run(t, exec.Command("git", append([]string{"-C", checkout, "--git-dir", origin, "--work-tree=."}, args...)...))
+	}
+	run(t, exec.Command("git", "clone", "file://"+origin, folder))
+	return folder
+}
+
 func TestRelease(t *testing.T) {
-	require.NotEmpty(t, os.Getenv("REGISTRY"), "this test needs REGISTRY and KUBECONFIG: run it with make e2e")
-	r := release{folder: t.TempDir(), registry: os.Getenv("REGISTRY") + "/released"}
-	// Another architecture, or other flags, would compile every dependency again.
-	run(t, exec.Command("make", "-C", checkout, "dist", "DIST="+r.folder, "REGISTRY="+r.registry, "VERSION=v0.0.0-test", "ARCHES="+runtime.GOARCH, "RELEASE_FLAGS="))
+	host := os.Getenv("REGISTRY")
+	require.NotEmpty(t, host, "this test needs REGISTRY and KUBECONFIG: run it with make e2e")
+	r := release{folder: t.TempDir(), registry: host + "/released"}
+	source, binaries := clone(t), "bin/linux-"+runtime.GOARCH
+	inClone := []string{"-C", source, "VERSION=" + version}
+	if !harness.Full() {
+		// Another architecture, or other flags, would compile every dependency again.
+		inClone = append(inClone, "ARCHES="+runtime.GOARCH, "RELEASE_FLAGS=")
+	}
+	run(t, exec.Command("make", slices.Concat(inClone, []string{"dist", "DIST=" + r.folder, "REGISTRY=" + r.registry})...))
+	t.Run("binaries are small", func(t *testing.T) { assertSmall(t, filepath.Join(source, binaries)) })
 
-	t.Run("binaries are small", func(t *testing.T) {
-		for _, step := range settings.Steps() {
-			limit := int64(85e6)
-			if step == settings.Backup || step == settings.CRDMigrate {
-				limit = 30e6
-			}
-			binary, err := os.Stat(filepath.Join(checkout, "bin", "linux-"+runtime.GOARCH, step.Name))
-			require.NoError(t, err)
-			t.Logf("%s: %.1f MB", step.Name, float64(binary.Size())/1e6)
-			assert.LessOrEqual(t, binary.Size(), limit, step.Name)
-		}
+	for _, engine := range []string{"tekton", "argo"} {
+		run(t, exec.Command("make", slices.Concat(inClone, []string{"install", "ENGINE=" + engine, "REGISTRY=" + host + "/cloned", "PLAIN_HTTP=true", "BINARIES=" + binaries})...))
+	}
+	t.Run("the clone's installation upgrades", func(t *testing.T) {
+		engines.Each(t, func(t *testing.T, engine engines.Engine) { r.upgrade(t, engine, host+"/cloned") })
 	})
+	require.NoError(t, os.RemoveAll(source))
+
 	t.Run("the installer refuses", func(t *testing.T) { refusals(t, r) })
-
 	// Argo's goes to a registry other than the one that the release was made for.
-	mirror := os.Getenv("REGISTRY") + "/mirrored"
-	run(t, r.installer("tekton", r.registry))
-	run(t, r.installer("argo", mirror+"/"))
-	image := run(t, exec.Command("kubectl", "-n", engines.Namespace, "get", "workflowtemplate/belay-step-apply", "-o=jsonpath={.spec.templates[0].container.image}"))
-	assert.Contains(t, image, mirror+"/apply@sha256:")
-
+	registries := map[string]string{"tekton": r.registry, "argo": host + "/mirrored"}
+	for engine, registry := range registries {
+		run(t, r.installer(engine, registry+"/"))
+	}
+	t.Run("the Tasks carry the catalog's metadata", catalogMetadata)
 	t.Run("the reader only reads", readerRights)
-	t.Run("the installation upgrades", func(t *testing.T) {
-		engines.Each(t, func(t *testing.T, engine engines.Engine) {
-			c, params := upgradable(t)
-			require.True(t, engines.Start(c, engine, "belay-upgrade", params).Wait().Succeeded)
-			c.AssertDeployed("1.1.0")
-		})
+	t.Run("the release's installation upgrades", func(t *testing.T) {
+		engines.Each(t, func(t *testing.T, engine engines.Engine) { r.upgrade(t, engine, registries[engine.Name]) })
 	})
-	t.Run("the bundle upgrades", func(t *testing.T) { upgradeFromBundle(t, r.registry+"/tekton-bundle:v0.0.0-test") })
+	t.Run("the bundle upgrades", func(t *testing.T) { upgradeFromBundle(t, r.registry+"/tekton-bundle:"+version) })
+}
+
+func assertSmall(t *testing.T, binaries string) {
+	for _, step := range settings.Steps() {
+		limit := int64(85e6)
+		if step == settings.Backup || step == settings.CRDMigrate {
+			limit = 30e6
+		}
+		binary, err := os.Stat(filepath.Join(binaries, step.Name))
+		require.NoError(t, err)
+		t.Logf("%s: %.1f MB", step.Name, float64(binary.Size())/1e6)
+		assert.LessOrEqual(t, binary.Size(), limit, step.Name)
+	}
+}
+
+// upgrade must run that registry's images, and the release's command must report on it.
+func (r release) upgrade(t *testing.T, engine engines.Engine, registry string) {
+	c, params := upgradable(t)
+	started := engines.Start(c, engine, "belay-upgrade", params)
+	require.True(t, started.Wait().Succeeded)
+	c.AssertDeployed("1.1.0")
+	assert.Contains(t, started.Pods()[0].Get("spec.containers.#.image").Raw, registry+"/apply@sha256:")
+
+	command := filepath.Join(r.folder, "cli", "linux-"+runtime.GOARCH, "belay")
+	assert.Equal(t, "belay "+version, run(t, exec.Command(command, "--version")))
+	assert.Contains(t, run(t, exec.Command(command, "report", started.UID)), "1.1.0")
+}
+
+func catalogMetadata(t *testing.T) {
+	listed := run(t, exec.Command("kubectl", "-n", engines.Namespace, "get", "tasks", "--selector=app.kubernetes.io/part-of=belay,app.kubernetes.io/version", "--output=json"))
+	tasks := gjson.Get(listed, "items").Array()
+	assert.Greater(t, len(tasks), len(settings.Steps()))
+	for _, task := range tasks {
+		assert.Equal(t, "linux/amd64,linux/arm64", task.Get(`metadata.annotations.tekton\.dev/platforms`).String())
+	}
 }
 
 func refusals(t *testing.T, r release) {

@@ -14,9 +14,6 @@ import (
 	"belay/e2e/harness"
 )
 
-// engineTimeout is long enough for a stage to reach apply on a busy machine, and shorter than apply's own wait.
-const engineTimeout = 2 * time.Minute
-
 // share of the interruptions that a run without BELAY_E2E_FULL tries.
 const share = 0.3
 
@@ -44,7 +41,28 @@ func deleteNewestPod(r *Run) {
 	command(r.c, "kubectl", "delete", "pod", pods[len(pods)-1].Get("metadata.name").String(), "--now", "--wait=false")
 }
 
-func letItTimeOut(*Run) {}
+// timeouts are those of the manual.
+var timeouts = []string{"--pipeline-timeout=8h", "--tasks-timeout=6h"}
+
+// age moves the run's start back until the engine ends the stage. A short timeout could pass before the stage has written anything.
+func age(by time.Duration) func(*Run) {
+	return func(r *Run) {
+		field, flag := "startTime", "--subresource=status"
+		if r.engine.Name == Argo.Name {
+			field, flag = "startedAt", "--subresource="
+		}
+		patch := fmt.Sprintf(`--patch={"status": {%q: %q}}`, field, time.Now().Add(-by).Format(time.RFC3339))
+		stage := r.Pods()[0].Get("metadata.name").String()
+		// An engine may write over the patch with the status that it read before.
+		r.c.Await(func() error {
+			command(r.c, "kubectl", "patch", r.engine.kind, r.Name, "--type=merge", flag, patch)
+			if command(r.c, "kubectl", "get", "pod", stage, "--ignore-not-found", "--output=jsonpath={.status.phase}") == "Running" {
+				return errors.New("the stage still runs")
+			}
+			return nil
+		})
+	}
+}
 
 func TestAnInterruptedRunRollsBack(t *testing.T) {
 	t.Parallel()
@@ -57,7 +75,7 @@ func TestAnInterruptedRunRollsBack(t *testing.T) {
 		reason string
 	}{
 		{"tekton/cancel and run finally", Tekton, nil, control("pipelinerun", "cancel", "--grace=CancelledRunFinally"), "Cancelled"},
-		{"tekton/tasks timeout", Tekton, []string{"--tasks-timeout=" + engineTimeout.String()}, letItTimeOut, ""},
+		{"tekton/tasks timeout", Tekton, timeouts, age(6 * time.Hour), ""},
 		{"tekton/deleted pod", Tekton, nil, deleteNewestPod, "Failed"},
 		{"argo/stop", Argo, nil, control("stop"), "Stop"},
 		{"argo/deleted pod", Argo, nil, deleteNewestPod, ""},
@@ -85,8 +103,9 @@ func assertRolledBack(t *testing.T, o installed, run *Run, reason string) {
 func TestAnArgoDeadlineRollsBack(t *testing.T) {
 	t.Parallel()
 	o := install(t, harness.Operator("1.1.0", "{flaw: unready}"))
-	run := startWithDeadline(o.Case, "belay-upgrade", o.upgrade, engineTimeout)
+	run := startWithDeadline(o.Case, "belay-upgrade", o.upgrade, time.Hour)
 	o.awaitTemplate("1.1.0")
+	age(time.Hour)(run)
 	assertRolledBack(t, o, run, "")
 }
 
@@ -94,10 +113,15 @@ func TestARollbackOutlivesItsPod(t *testing.T) {
 	t.Parallel()
 	Each(t, func(t *testing.T, engine Engine) {
 		harness.Sample(t, share)
-		o, run := startStuck(t, engine)
+		o := install(t, harness.Operator("1.1.0", "{flaw: unready}"))
+		held := o.addGate("")
+		run := Start(o.Case, engine, "belay-upgrade", o.upgrade)
+		o.awaitTemplate("1.1.0")
+		held.Store(true)
 		deleteNewestPod(run)
 		o.awaitTemplate("1.0.0")
 		deleteNewestPod(run)
+		held.Store(false)
 		assertRolledBack(t, o, run, "")
 	})
 }
@@ -122,7 +146,7 @@ func TestWhereNoHandlerRunsTheRunIsSettledLater(t *testing.T) {
 		settle    func(*testing.T, installed, *Run)
 	}{
 		{"tekton/cancel", Tekton, nil, control("pipelinerun", "cancel"), byHand},
-		{"tekton/pipeline timeout", Tekton, []string{"--pipeline-timeout=" + engineTimeout.String()}, letItTimeOut, byTheNextRun},
+		{"tekton/pipeline timeout", Tekton, timeouts, age(8 * time.Hour), byTheNextRun},
 		{"argo/terminate", Argo, nil, control("terminate"), byHand},
 		{"argo/terminate and run again", Argo, nil, control("terminate"), byTheNextRun},
 	} {
@@ -142,9 +166,12 @@ func TestTektonsGracefulStopLetsTheStageFinish(t *testing.T) {
 	harness.Sample(t, share)
 	t.Parallel()
 	o := install(t, harness.Operator("1.1.0"))
+	held := o.addGate("skipBaseline: true")
+	held.Store(true)
 	run := Start(o.Case, Tekton, "belay-upgrade", o.upgrade)
 	o.awaitTemplate("1.1.0")
 	run.Control("pipelinerun", "cancel", "--grace=StoppedRunFinally")
+	held.Store(false)
 	run.Wait()
 	assertPods(t, run, "belay", 1)
 	o.assertRuns("1.1.0")

@@ -5,9 +5,7 @@ package engines
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"os/exec"
 	"strings"
 	"testing"
@@ -136,19 +134,10 @@ func wrap(version, manifests string) chart.Chart {
 }
 
 func asManifests(c *harness.Case, old, next string) Params {
-	// Pods reach this machine where they reach its registry.
-	host, _, _ := strings.Cut(c.Registry, ":")
-	listener, err := net.Listen("tcp", host+":0")
-	if err != nil {
-		c.T.Skipf("pods can fetch manifests from this test only where the registry runs on its machine: %v", err)
-	}
 	files := fstest.MapFS{oldTriggers + "/release.yaml": {Data: []byte(old)}, newTriggers + "/release.yaml": {Data: []byte(next)}}
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.FileServerFS(files)}}
-	server.Start()
-	c.T.Cleanup(server.Close)
-
+	address := servePods(c, http.FileServerFS(files))
 	applyOnceServed(c, old, "--namespace", triggersNamespace)
-	return Params{"manifests": server.URL + "/{version}/release.yaml", "version": newTriggers}
+	return Params{"manifests": address + "/{version}/release.yaml", "version": newTriggers}
 }
 
 // makeRoom removes the sandbox's own Triggers now, and the test's afterwards.

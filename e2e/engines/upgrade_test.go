@@ -10,46 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay/e2e/harness"
-	"belay/e2e/harness/chart"
-	"belay/e2e/operator/sample"
 )
-
-// installed is version 1.0.0 of the sample operator with one Widget. Its default successors store another API version.
-type installed struct {
-	*harness.Case
-	widget harness.Object
-	// release names the release, and upgrade adds the chart.
-	release, upgrade Params
-}
-
-func install(t *testing.T, successors ...chart.Chart) installed {
-	t.Helper()
-	c := harness.New(t)
-	c.Install(harness.Operator("1.0.0", "{crd: {storage: v1alpha1}}"))
-	widget := c.Create("{apiVersion: '${GROUP}/v1', kind: Widget, metadata: {name: kept}, spec: {replicas: 3}}")
-	c.Await(func() error { return c.Has(widget.Ref, harness.ReadyStatus, "True") })
-	release := Params{"release": c.Release, "namespace": c.Namespace, "operator": PutProfile(c, sample.Profile), "timeout": harness.Patience.String()}
-	return installed{c, widget, release, release.With(Params{"chart": c.Push(successors...), "plain-http": "true", "soak": "2s"})}
-}
-
-func (o installed) assertRuns(version string) {
-	o.T.Helper()
-	o.AssertDeployed(version)
-	o.AssertReconciles(version)
-	o.AssertKept(o.widget)
-}
-
-func assertPods(t *testing.T, run *Run, account string, count int) {
-	t.Helper()
-	pods := run.Pods()
-	assert.Len(t, pods, count)
-	for _, pod := range pods {
-		assert.Equal(t, account, pod.Get("spec.serviceAccountName").String())
-		for _, image := range pod.Get(`spec.containers.#(name!="wait")#.image`).Array() {
-			assert.Contains(t, image.String(), "@sha256:")
-		}
-	}
-}
 
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
@@ -70,6 +31,10 @@ func TestUpgrade(t *testing.T) {
 		assert.Contains(t, []string{"routine", "risky"}, good.Results["verdict"])
 		assert.Regexp(t, "^sha256:[0-9a-f]{64}$", good.Results["digest"])
 		assertPods(t, run, "belay", 1)
+		if engine.Name == Tekton.Name {
+			ready := command(o.Case, "kubectl", "get", "taskruns", run.selector(), `--output=jsonpath={.items[*].metadata.annotations.tekton\.dev/ready}`)
+			assert.Equal(t, "READY", ready, "the pod inherits this, and does not wait for Tekton to set it")
+		}
 		assert.NoError(t, o.Has(harness.WidgetCRD, "status.storedVersions", `["v1"]`))
 		o.assertRuns("1.1.0")
 
@@ -99,32 +64,42 @@ func TestUpgrade(t *testing.T) {
 	})
 }
 
-func TestPlanThenUpgradeThenUndo(t *testing.T) {
+func TestTheReadOnlyAccountCanPlan(t *testing.T) {
 	t.Parallel()
 	Each(t, func(t *testing.T, engine Engine) {
-		harness.Sample(t, 0.5)
 		o := install(t, harness.Operator("1.1.0"))
-
-		t.Log("The read-only account can plan, and changes nothing.")
 		before := o.Fingerprint()
 		params := o.release.With(Params{"chart": o.upgrade["chart"], "plain-http": "true", "read-only": "true"})
 		run := Start(o.Case, engine, "belay-plan", params, "--serviceaccount=belay-reader")
 		plan := run.Wait()
 		require.True(t, plan.Succeeded)
 		assert.Equal(t, "1.1.0", plan.Results["version"])
+		assert.Contains(t, run.Log(), "skipped the server-side dry runs")
 		assertPods(t, run, "belay-reader", 1)
 		assert.NoError(t, o.Unchanged(before))
-
-		t.Log("The upgrade takes the very bytes that were planned.")
-		require.True(t, Start(o.Case, engine, "belay-upgrade", o.upgrade.With(Params{"digest": plan.Results["digest"]})).Wait().Succeeded)
-		o.AssertDeployed("1.1.0")
-
-		t.Log("belay-rollback undoes it.")
-		undo := Start(o.Case, engine, "belay-rollback", o.release).Wait()
-		require.True(t, undo.Succeeded)
-		assert.Equal(t, "rolled-back", undo.Results["rollback-state"])
-		o.assertRuns("1.0.0")
 	})
+}
+
+func TestAMisspeltParameterIsRefused(t *testing.T) {
+	t.Parallel()
+	o := install(t, harness.Operator("1.1.0"))
+	before := o.Fingerprint()
+
+	refusal, err := o.Command("tkn", append(Tekton.start("belay-upgrade"), "--namespace", Namespace, "-p", "verison=1.0")...).CombinedOutput()
+	assert.Error(t, err)
+	assert.Contains(t, string(refusal), "verison")
+
+	misspelt := o.upgrade.With(Params{"verison": "1.0"})
+	runs := []*Run{Start(o.Case, Argo, "belay-upgrade", misspelt), Start(o.Case, Argo, "belay-stage", misspelt)}
+	foreign := Start(o.Case, Argo, "belay-plan", o.release.With(Params{
+		"chart": o.upgrade["chart"], "plain-http": "true", "team": `"a" $(b) }}`, "ignored-parameters": "region, team",
+	}))
+	for _, run := range runs {
+		assert.False(t, run.Wait().Succeeded)
+		assert.Contains(t, run.Log(), `no parameter "verison"; did you mean "version"?`)
+	}
+	assert.True(t, foreign.Wait().Succeeded)
+	assert.NoError(t, o.Unchanged(before))
 }
 
 // The other tests prove that Belay's pods are restricted only if the namespace would refuse one that is not.

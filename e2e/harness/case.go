@@ -123,11 +123,14 @@ func (c *Case) Await(check func() error) {
 	require.NoError(c.T, c.Eventually(check))
 }
 
+// Full says whether BELAY_E2E_FULL asks for every case, however slow.
+func Full() bool { return os.Getenv("BELAY_E2E_FULL") == "1" }
+
 // Sample skips all but a share of the tests that call it, chosen by BELAY_E2E_SEED. BELAY_E2E_FULL=1 runs them all.
 func Sample(t testing.TB, share float64) {
 	t.Helper()
 	sum := sha256.Sum256([]byte(os.Getenv("BELAY_E2E_SEED") + "/" + t.Name()))
-	if os.Getenv("BELAY_E2E_FULL") != "1" && float64(binary.BigEndian.Uint32(sum[:])) >= share*math.MaxUint32 {
+	if !Full() && float64(binary.BigEndian.Uint32(sum[:])) >= share*math.MaxUint32 {
 		t.Skip("not in this seed's sample; BELAY_E2E_FULL=1 runs every case")
 	}
 }

@@ -49,7 +49,7 @@ func upgrade(c *harness.Case, env harness.Env) harness.Stage {
 func assertBlocked(c *harness.Case, id string) {
 	c.T.Helper()
 	stage := c.Stage(nil)
-	assert.Equal(c.T, 3, stage.Exit, stage.String())
+	assert.Equal(c.T, harness.ExitBlocked, stage.Exit, stage.String())
 	assert.Equal(c.T, []string{c.Expand(id)}, ids(stage.Found("block")))
 }
 
@@ -120,7 +120,7 @@ func TestAFailedRollbackHookCanBeAccepted(t *testing.T) {
 	c.Env["BELAY_PROFILE"] = c.Profile(`hooks: {beforeRollback: [{name: fails, job: {spec: {backoffLimit: 0, template: {spec: {
   containers: [{name: main, image: '${REGISTRY}/busybox', command: [/bin/busybox, "false"]}]}}}}}]}`)
 	require.Zero(t, c.Advance(nil, untilVerified...).Exit)
-	require.Equal(t, 1, c.Step("rollback", nil).Exit)
+	require.Equal(t, harness.ExitFailed, c.Step("rollback", nil).Exit)
 	require.Zero(t, undo(c, "rollback-hook-failed:before-rollback").Exit)
 	c.AssertDeployed("1.0.0")
 }
@@ -144,7 +144,7 @@ func TestUndoAsksBeforeItDropsLaterValues(t *testing.T) {
 	upgrade(c, nil)
 	c.Helm("upgrade", "widget", c.Env["BELAY_CHART"], "--set", "later=1")
 	refused := undo(c, "")
-	require.Equal(t, 3, refused.Exit)
+	require.Equal(t, harness.ExitBlocked, refused.Exit)
 	require.Zero(t, undo(c, refused.Findings[0].ID).Exit)
 	c.AssertDeployed("1.0.0")
 }

@@ -157,6 +157,17 @@ func TestArgoRunsAStagesStepsInOrder(t *testing.T) {
 	assert.True(t, set.HasContainerNamed("main"))
 }
 
+// Argo refuses a whole workflow for one value outside its parameter's choices.
+func TestArgosDefaultsAreAmongTheirChoices(t *testing.T) {
+	for _, m := range argoManifests() {
+		for _, offered := range m.objects[0].(*argo.WorkflowTemplate).Spec.Arguments.Parameters {
+			if offered.Enum != nil {
+				assert.Contains(t, offered.Enum, *offered.Value, "%s: %s", m.path, offered.Name)
+			}
+		}
+	}
+}
+
 func TestArgoCanReadResultsAfterAFailure(t *testing.T) {
 	for _, each := range tasks() {
 		template := argoTemplate(each)

@@ -19,6 +19,15 @@ install_engine() {
 
 apply() { run kubectl apply --server-side -f - >/dev/null; }
 
+# apply_once_served MANIFESTS: a new CRD, or a new webhook's Service, answers some time after the cluster calls it ready.
+apply_once_served() {
+  local error deadline=$((SECONDS + 600))
+  until error=$(apply <<<"$1" 2>&1); do
+    ((SECONDS < deadline)) || fail "$error"
+    sleep 1
+  done
+}
+
 await_deployments() { run kubectl -n "$1" wait --for=condition=Available deployment --all --timeout=600s >/dev/null; }
 
 # push_suite TOOL PREFIX PROGRAM...: push an image of each program that the registry lacks, and set $suite to the tool's folder.
@@ -62,10 +71,10 @@ install_triggers() {
   install_engine tekton
   local release
   release=$(triggers_release v0.37.0)
-  # The interceptors can be created only once their CRD is served and its webhook answers.
+  # Until the webhook has filled in its rules, the interceptors would be stored without their defaults.
   apply <<<"${release%%apiVersion: triggers.tekton.dev/*}"
   run kubectl wait --for='jsonpath={.webhooks[0].rules}' mutatingwebhookconfiguration/webhook.triggers.tekton.dev --timeout=600s >/dev/null
-  apply <<<"$release"
+  apply_once_served "$release"
 }
 
 install_argo() {

@@ -1,11 +1,12 @@
 // Dist writes a release into a folder: an OCI layout for each step, the install YAML of each engine,
-// a Tekton bundle, an install script and checksums. Run it in the checkout's root, with kubectl on PATH.
+// a Tekton bundle, the belay command, an install script and checksums. Run it in the checkout's root, with kubectl on PATH.
 package main
 
 import (
 	"context"
 	"crypto/sha256"
 	_ "embed"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -24,12 +25,13 @@ var installScript string
 
 // contents are the release's files and folders. Nothing else in its folder is touched.
 var contents = []string{
-	"belay-argo.yaml", "belay-argo-triggers.yaml", "belay-tekton.yaml", "belay-tekton-triggers.yaml", "images", "install.sh", "release.env", "tekton-bundle",
+	"belay-argo.yaml", "belay-argo-triggers.yaml", "belay-tekton.yaml", "belay-tekton-triggers.yaml",
+	"cli", "images", "install.sh", "release.env", "tekton-bundle",
 }
 
 type release struct {
 	folder, registry, version string
-	// binaries has a folder for each architecture.
+	// binaries has a folder for each architecture, named as in linux-amd64.
 	binaries []string
 }
 
@@ -52,7 +54,7 @@ func (r release) path(names ...string) string {
 
 func (r release) write(ctx context.Context) error {
 	if len(r.binaries) == 0 || r.folder == "" || sameFolder(r.folder, ".") {
-		return fmt.Errorf("name at least one folder of binaries, and a folder for the release other than the checkout")
+		return errors.New("name at least one folder of binaries, and a folder for the release other than the checkout")
 	}
 	for _, entry := range contents {
 		if err := os.RemoveAll(r.path(entry)); err != nil {
@@ -73,6 +75,9 @@ func (r release) write(ctx context.Context) error {
 		return err
 	}
 	if err := r.storeBundle(manifests); err != nil {
+		return err
+	}
+	if err := r.copyCommands(); err != nil {
 		return err
 	}
 	if err := os.WriteFile(r.path("install.sh"), []byte(installScript), 0o755); err != nil {
@@ -102,6 +107,20 @@ func (r release) writeManifests(ctx context.Context, folder string, references m
 		return "", err
 	}
 	return pinned, os.WriteFile(r.path("belay-"+strings.ReplaceAll(folder, "/", "-")+".yaml"), []byte(pinned), 0o644)
+}
+
+func (r release) copyCommands() error {
+	for _, folder := range r.binaries {
+		command, err := os.ReadFile(filepath.Join(folder, "belay"))
+		if err != nil {
+			return err
+		}
+		platform := r.path("cli", filepath.Base(folder))
+		if err := errors.Join(os.MkdirAll(platform, 0o755), os.WriteFile(filepath.Join(platform, "belay"), command, 0o755)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // writeChecksums writes them as sha256sum does.
