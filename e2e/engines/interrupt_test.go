@@ -35,10 +35,10 @@ func (o installed) awaitTemplate(version string) {
 
 func control(args ...string) func(*Run) { return func(r *Run) { r.Control(args...) } }
 
-// deleteNewestPod gives the pod no time to tidy up.
+// deleteNewestPod gives the pod no time to tidy up, and returns once it is gone.
 func deleteNewestPod(r *Run) {
 	pods := r.Pods()
-	command(r.c, "kubectl", "delete", "pod", pods[len(pods)-1].Get("metadata.name").String(), "--now", "--wait=false")
+	command(r.c, "kubectl", "delete", "pod", pods[len(pods)-1].Get("metadata.name").String(), "--now", "--timeout="+harness.Patience.String())
 }
 
 // timeouts are those of the manual.
