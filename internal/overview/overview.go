@@ -134,7 +134,7 @@ func (row *Row) fill(ctx context.Context, h home.Home, recordNamespace string, p
 	}
 	for _, r := range records {
 		row.Runs = append(row.Runs, Run{r.Run, r.Started, r.Installed.Version, r.Target.Version, r.Verdict, r.State})
-		if row.Verified == "" && r.State == record.ServiceVerified && r.Done(settings.Promote.Name) && r.UndoneBy == "" {
+		if row.Verified == "" && r.State == record.ServiceVerified && r.Done(settings.Promote.Name) {
 			row.Verified = r.Target.Version
 		}
 	}
