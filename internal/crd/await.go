@@ -81,12 +81,8 @@ func (s *session) discoveryShows(ctx context.Context, def *CRD) (bool, error) {
 	sum := sha256.Sum256([]byte(path.Join(def.Spec.Group, Storage(def), def.Spec.Names.Kind)))
 	hash := base64.StdEncoding.EncodeToString(sum[:8])
 	for _, version := range def.Spec.Versions {
-		var list metav1.APIResourceList
-		body, err := s.client.Do(ctx, kube.Request{Path: path.Join("/apis", def.Spec.Group, version.Name)})
-		if err == nil {
-			err = json.Unmarshal(body, &list)
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
+		list, err := s.discover(ctx, path.Join("/apis", def.Spec.Group, version.Name))
+		if err != nil {
 			return false, err
 		}
 		at := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == def.Spec.Names.Plural })
@@ -95,6 +91,22 @@ func (s *session) discoveryShows(ctx context.Context, def *CRD) (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+// discover returns an empty list for a version that is not served.
+func (s *session) discover(ctx context.Context, at string) (metav1.APIResourceList, error) {
+	shared, err, _ := s.discovery.Do(at, func() (any, error) {
+		var list metav1.APIResourceList
+		body, err := s.client.Do(ctx, kube.Request{Path: at})
+		if err == nil {
+			err = json.Unmarshal(body, &list)
+		}
+		return list, err
+	})
+	if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	return shared.(metav1.APIResourceList), err
 }
 
 // awaitPeers gives API servers that Belay cannot ask the time to learn of a storage version. One that had not
@@ -124,8 +136,9 @@ func (s *session) awaitEndpoints(ctx context.Context, service *apiextensionsv1.S
 	})
 }
 
-func awaitClosed(closed <-chan struct{}, atMost time.Duration) {
+func awaitClosed(ctx context.Context, closed <-chan struct{}, atMost time.Duration) {
 	select {
+	case <-ctx.Done():
 	case <-closed:
 	case <-time.After(atMost):
 	}

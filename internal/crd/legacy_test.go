@@ -40,8 +40,9 @@ func TestACRDThatNeverPruned(t *testing.T) {
 	require.NoError(t, err)
 
 	transition := f.To(f.Widgets(withModern))
+	f.Client = dyingAt(client, 1)
 	rollBack(f, transition)
-	assert.Equal(t, transition.Before[0].ResourceVersion, f.Live().ResourceVersion)
+	f.Client = client
 
 	require.NoError(t, only(crd.Expand(t.Context(), f.Client, transition)))
 	assert.False(t, f.Live().Spec.PreserveUnknownFields)

@@ -20,7 +20,7 @@ func Migrate(ctx context.Context, c *kube.Client, names []string, concurrency in
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		routes = append(routes, Route{To: named(name)})
 	}
-	moves, err := s.collect(routes, func(r Route) (*move, error) {
+	moves, err := collect(routes, func(r Route) (*move, error) {
 		live, err := s.crds.Find(ctx, r.name())
 		if err != nil {
 			return nil, err
@@ -41,10 +41,10 @@ func Migrate(ctx context.Context, c *kube.Client, names []string, concurrency in
 
 // staleIn returns a test for the versions that are gone from a CRD, or are next to go.
 func staleIn(def *CRD) func(string) bool {
-	served, storage := Served(def), Storage(def)
+	served, storage, stored := Served(def), Storage(def), def.Status.StoredVersions
 	return func(name string) bool {
 		return !slices.Contains(served, name) || version.CompareKubeAwareVersionStrings(name, storage) < 0 ||
-			name != storage && slices.Contains(def.Status.StoredVersions, name)
+			name != storage && slices.Contains(stored, name)
 	}
 }
 

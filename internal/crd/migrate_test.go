@@ -59,6 +59,8 @@ func patchesObject(r *http.Request) bool {
 	return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/widgets/")
 }
 
+var throttled = metav1.Status{Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests}
+
 func reply(status metav1.Status) (*http.Response, error) {
 	recorder := httptest.NewRecorder()
 	recorder.WriteHeader(int(status.Code))
@@ -139,7 +141,7 @@ func TestMigrateAmidEditsThrottlingAndExpiredTokens(t *testing.T) {
 			assert.NoError(t, err)
 		})
 		if patches.Add(1)%5 == 0 {
-			return reply(metav1.Status{Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests})
+			return reply(throttled)
 		}
 		return next.RoundTrip(r)
 	})

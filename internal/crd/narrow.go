@@ -1,9 +1,11 @@
 package crd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,7 +15,9 @@ import (
 )
 
 // lateWrites bounds the wait for a watch to end. The API server ends it a second after it stops using the wider schema.
-const lateWrites = 3 * time.Second
+const lateWrites = 10 * time.Second
+
+var errWatchBroke = errors.New("the watch on its objects keeps breaking")
 
 // direction says whether a CRD gets the new release's spec or the old one's.
 type direction bool
@@ -86,24 +90,48 @@ func (s *session) narrow(ctx context.Context, goal *CRD, way direction) error {
 func (s *session) guarded(ctx context.Context, def *CRD, version string, write func() error, inspect func(*unstructured.Unstructured) (objects bool)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var late <-chan struct{}
-	err := s.client.Settle(ctx, func(ctx context.Context) (err error) {
-		if late, err = follow(ctx, s.client, def, version, inspect); err != nil {
-			return err
+	var objected atomic.Bool
+	look := func(object *unstructured.Unstructured) bool {
+		if inspect(object) {
+			objected.Store(true)
 		}
-		return Scan(ctx, s.client, def, version, func(object *unstructured.Unstructured) error {
-			inspect(object)
-			return nil
+		return objected.Load()
+	}
+	var late <-chan struct{}
+	err := errWatchBroke
+	for attempt := 0; attempt < attempts && errors.Is(err, errWatchBroke) && !objected.Load(); attempt++ {
+		err = s.client.Settle(ctx, func(ctx context.Context) (err error) {
+			late, err = s.scanAndFollow(ctx, def, version, look)
+			return err
 		})
-	})
-	if err != nil {
+	}
+	if err != nil && (!errors.Is(err, errWatchBroke) || !objected.Load()) {
 		return fmt.Errorf("looking for values that its final schema would drop: %w", err)
 	}
-	if err := write(); err != nil {
+	keepsAll := objected.Load()
+	if err := write(); err != nil || keepsAll {
 		return err
 	}
-	awaitClosed(late, lateWrites)
+	awaitClosed(ctx, late, lateWrites)
 	return write()
+}
+
+// scanAndFollow fails if the watch ends before the scan does, since a write behind the scan would go unseen.
+func (s *session) scanAndFollow(ctx context.Context, def *CRD, version string, look func(*unstructured.Unstructured) bool) (<-chan struct{}, error) {
+	ended, err := follow(ctx, s.client, def, version, look)
+	if err != nil {
+		return nil, err
+	}
+	err = s.scan(ctx, def, version, func(object *unstructured.Unstructured) error {
+		look(object)
+		return nil
+	})
+	select {
+	case <-ended:
+		return nil, cmp.Or(err, errWatchBroke)
+	default:
+		return ended, err
+	}
 }
 
 func keptWide(def *CRD, path string) finding.Finding {

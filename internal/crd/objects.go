@@ -10,6 +10,7 @@ import (
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,28 +20,44 @@ import (
 	"belay/internal/kube"
 )
 
+// scanBytes bounds the JSON of the objects that a scan works on at once. Decoded, an object is many times as large.
+const scanBytes = 2 << 20
+
 // Scan calls visit with every object of a CRD as one version serves it, from as many goroutines as there are cores.
 func Scan(ctx context.Context, c *kube.Client, def *CRD, version string, visit func(*unstructured.Unstructured) error) error {
+	return scanWith(ctx, c, def, version, runtime.GOMAXPROCS(0), visit)
+}
+
+func (s *session) scan(ctx context.Context, def *CRD, version string, visit func(*unstructured.Unstructured) error) error {
+	return s.scans.do(ctx, func() error { return Scan(ctx, s.client, def, version, visit) })
+}
+
+func scanWith(ctx context.Context, c *kube.Client, def *CRD, version string, workers int, visit func(*unstructured.Unstructured) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	workers := runtime.GOMAXPROCS(0)
-	items := make(chan json.RawMessage, 8*workers)
+	items, room := make(chan json.RawMessage, 8*workers), semaphore.NewWeighted(scanBytes)
+	weight := func(item json.RawMessage) int64 { return min(int64(len(item)), scanBytes) }
 	for range workers {
 		group.Go(func() error {
 			for item := range items {
 				object := &unstructured.Unstructured{}
-				if err := kjson.Unmarshal(item, &object.Object); err != nil {
+				if err := cmp.Or(context.Cause(ctx), kjson.Unmarshal(item, &object.Object)); err != nil {
 					return err
 				}
 				if err := visit(object); err != nil {
 					return err
 				}
+				room.Release(weight(item))
 			}
 			return nil
 		})
 	}
 	group.Go(func() error {
 		defer close(items)
-		return kube.For[json.RawMessage](c, resourceOf(def, version), "").Each(ctx, kube.Selection{}, func(item *json.RawMessage) error {
+		objects := kube.For[json.RawMessage](c, resourceOf(def, version), "").Metered("Reading " + def.Name)
+		return objects.Each(ctx, kube.Selection{}, func(item *json.RawMessage) error {
+			if room.Acquire(ctx, weight(*item)) != nil {
+				return context.Cause(ctx)
+			}
 			select {
 			case items <- *item:
 				return nil
@@ -77,8 +94,8 @@ func follow(ctx context.Context, c *kube.Client, def *CRD, version string, inspe
 	}
 	ended := make(chan struct{})
 	go func() {
-		defer close(ended)
 		defer func() { _ = stream.Close() }()
+		defer close(ended)
 		for events := json.NewDecoder(stream); ; {
 			var event struct {
 				Type   watch.EventType           `json:"type"`

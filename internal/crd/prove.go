@@ -1,7 +1,6 @@
 package crd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -61,7 +59,7 @@ func (s *session) provePruning(ctx context.Context, live *CRD, version string, l
 	if pruned == nil || err != nil {
 		return err
 	}
-	return Scan(ctx, s.client, live, version, func(object *unstructured.Unstructured) error {
+	return s.scan(ctx, live, version, func(object *unstructured.Unstructured) error {
 		var found []finding.Finding
 		for _, loss := range pruned(object) {
 			if !s.Returning || !loss.InStatus() {
@@ -125,29 +123,30 @@ func mangled(def *CRD, structure *shape.Structure, before, after *unstructured.U
 // dryRunAll sends the rewrite of every object as a dry run, and gives judge the answer or the refusal.
 func (s *session) dryRunAll(ctx context.Context, live *CRD, version string, judge func(before, after *unstructured.Unstructured, refusal error)) error {
 	write := kube.Write{DryRun: true, Subresource: rewriteSubresource(live, version)}
-	group, ctx := errgroup.WithContext(ctx)
-	listErr := Scan(ctx, s.client, live, version, func(before *unstructured.Unstructured) error {
+	dryRun := func(before *unstructured.Unstructured) error {
 		api, name := kube.For[unstructured.Unstructured](s.client, resourceOf(live, version), before.GetNamespace()), before.GetName()
-		return s.spawn(ctx, group, func() error {
-			for {
-				after, err := api.Patch(ctx, name, types.MergePatchType, metadataPatch(before.GetResourceVersion(), nil), write)
-				if err == nil || refused(err) {
-					judge(before, after, err)
-					return nil
-				}
-				if apierrors.IsConflict(err) {
-					before, err = api.Get(ctx, name)
-				}
-				if gone(err, name) {
-					return nil
-				}
-				if err != nil {
-					return err
-				}
+		for {
+			after, err := api.Patch(ctx, name, types.MergePatchType, metadataPatch(before.GetResourceVersion(), nil), write)
+			if err == nil || refused(err) {
+				judge(before, after, err)
+				return nil
 			}
+			if apierrors.IsConflict(err) {
+				before, err = api.Get(ctx, name)
+			}
+			if gone(err, name) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return s.scans.do(ctx, func() error {
+		return scanWith(ctx, s.client, live, version, s.Concurrency, func(object *unstructured.Unstructured) error {
+			return s.requests.do(ctx, func() error { return dryRun(object) })
 		})
 	})
-	return cmp.Or(group.Wait(), listErr)
 }
 
 // respelled reports whether a difference is one that decoding into Go types and encoding again makes, with no loss of meaning.

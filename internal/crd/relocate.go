@@ -7,14 +7,19 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"belay/internal/kube"
 )
 
-// rewriteAttempts bounds how often a rewrite starts over because the CRD changed under it.
-const rewriteAttempts = 3
+const (
+	// attempts bounds how often a walk over a CRD's objects starts over, because the CRD changed or its watch broke.
+	attempts = 3
+	// watchPatience lets the API server fill its cache, before which it refuses a watch.
+	watchPatience = 3 * time.Second
+)
 
 var errSpecChanged = errors.New("its spec changed while its objects were rewritten")
 
@@ -39,9 +44,9 @@ func (s *session) relocate(ctx context.Context, moves []move) error {
 	if err := s.prepare(ctx, moves); err != nil {
 		return err
 	}
-	return each(s, moves, func(m move) error {
+	return each(moves, func(m move) error {
 		err := errSpecChanged
-		for attempt := 0; attempt < rewriteAttempts && errors.Is(err, errSpecChanged); attempt++ {
+		for attempt := 0; attempt < attempts && errors.Is(err, errSpecChanged); attempt++ {
 			err = s.rewriteAndTrim(ctx, m, attempt > 0)
 		}
 		return err
@@ -57,14 +62,14 @@ func (s *session) prepare(ctx context.Context, moves []move) error {
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	var draining sync.WaitGroup
-	if err := each(s, moves, func(m move) error { return s.switchStorage(watching, m, &draining) }); err != nil {
+	if err := each(moves, func(m move) error { return s.switchStorage(watching, m, &draining) }); err != nil {
 		return err
 	}
 	if err := s.awaitPeers(ctx); err != nil {
 		return err
 	}
 	draining.Wait()
-	return each(s, moves, func(m move) error { return s.proveOrFallBack(ctx, m) })
+	return each(moves, func(m move) error { return s.proveOrFallBack(ctx, m) })
 }
 
 // switchStorage adds to draining a wait for the old storage to close. Discovery can show the new version before requests
@@ -78,13 +83,13 @@ func (s *session) switchStorage(ctx context.Context, m move, draining *sync.Wait
 		var closed <-chan struct{}
 		if Storage(m.stage(live, goalRules)) != Storage(live) {
 			// No watch opens while the conversion webhook is down, which the proof goes on to report.
-			closed, _ = follow(ctx, s.client.WithPatience(lateWrites), live, Readable(live), func(*unstructured.Unstructured) bool { return false })
+			closed, _ = follow(ctx, s.client.WithPatience(watchPatience), live, Readable(live), func(*unstructured.Unstructured) bool { return false })
 		}
 		if live, err = s.advance(ctx, m.goal, leaveMarks, m.stage); err != nil {
 			return err
 		}
 		if closed != nil {
-			draining.Go(func() { awaitClosed(closed, longestRequest) })
+			draining.Go(func() { awaitClosed(ctx, closed, longestRequest) })
 		}
 	}
 	return s.awaitServed(ctx, live)
@@ -112,14 +117,16 @@ func (s *session) rewriteAndTrim(ctx context.Context, m move, again bool) error 
 			return err
 		}
 	}
-	live, err := s.observe(ctx, m.name())
-	if err != nil {
-		return err
-	}
-	if err := s.rewrite(ctx, live, m); err != nil || !m.everything {
-		return err
-	}
-	return s.trim(ctx, live)
+	return s.turns.do(ctx, func() error {
+		live, err := s.observe(ctx, m.name())
+		if err != nil {
+			return err
+		}
+		if err := s.rewrite(ctx, live, m); err != nil || !m.everything {
+			return err
+		}
+		return s.trim(ctx, live)
+	})
 }
 
 // trim shortens storedVersions, provided that the CRD's spec is still the one under which its objects were rewritten.

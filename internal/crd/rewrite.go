@@ -112,13 +112,17 @@ func (w *rewriter) pass(ctx context.Context, first bool) error {
 			}
 			return nil
 		}
+		if err := w.requests.enter(ctx); err != nil {
+			return err
+		}
 		inFlight.Add(1)
-		err := w.spawn(ctx, group, func() error {
+		group.Go(func() error {
 			defer inFlight.Done()
+			defer w.requests.leave()
 			return w.store(ctx, object, first)
 		})
-		if err != nil || !first || !w.everything || w.incomplete.Load() || !w.bookmark.due() {
-			return err
+		if !first || !w.everything || w.incomplete.Load() || !w.bookmark.due() {
+			return nil
 		}
 		inFlight.Wait()
 		if w.incomplete.Load() {

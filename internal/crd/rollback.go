@@ -20,7 +20,7 @@ const lastCall = 10 * time.Second
 // are written: objects that Contract has moved go back first, while the new conversion webhook may still answer.
 func Retreat(ctx context.Context, c *kube.Client, t Transition) error {
 	_, err := run(c, t, func(s *session, routes []Route) error {
-		return each(s, slices.DeleteFunc(routes, func(r Route) bool { return r.From == nil }), func(r Route) error {
+		return each(slices.DeleteFunc(routes, func(r Route) bool { return r.From == nil }), func(r Route) error {
 			live, err := s.crds.Find(ctx, r.name())
 			if live == nil || err != nil || live.DeletionTimestamp != nil {
 				return err
@@ -44,7 +44,9 @@ func (s *session) takeBack(ctx context.Context, r Route, live *CRD) error {
 	if r.oldConvertsNew() {
 		t.Timeout = min(t.Timeout, lastCall)
 	}
-	err := newSession(s.client, t).relocate(ctx, []move{{
+	apart := newSession(s.client, t)
+	apart.limits = s.limits
+	err := apart.relocate(ctx, []move{{
 		goal: r.From, everything: true, fallback: next,
 		stage: func(live *CRD, accept rules) *CRD { return storingIn(widened(live, r.From, accept), interim) },
 		stale: func(version string) bool { return !Serves(r.From, version) },
@@ -87,7 +89,7 @@ func Restore(ctx context.Context, c *kube.Client, t Transition) (Report, error) 
 	return run(c, t, func(s *session, routes []Route) error {
 		var mu sync.Mutex
 		var present []Route
-		moves, err := s.collect(routes, func(r Route) (*move, error) {
+		moves, err := collect(routes, func(r Route) (*move, error) {
 			live, err := s.crds.Find(ctx, r.name())
 			if live == nil || err != nil {
 				return nil, err
@@ -107,7 +109,7 @@ func Restore(ctx context.Context, c *kube.Client, t Transition) (Report, error) 
 		})
 		// A CRD that cannot go back is no reason to leave the others as they are.
 		err = errors.Join(err, s.relocate(ctx, moves))
-		return errors.Join(err, each(s, present, func(r Route) error { return s.narrow(ctx, r.From, backward) }))
+		return errors.Join(err, each(present, func(r Route) error { return s.narrow(ctx, r.From, backward) }))
 	})
 }
 

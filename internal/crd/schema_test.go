@@ -1,9 +1,11 @@
 package crd_test
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,6 +29,7 @@ func expandedToModern(f *crdtest.Fixture) crd.Transition {
 	f.Apply("v1", "w1", "spec: {size: 1}")
 	transition := f.To(f.Widgets(withModern))
 	require.NoError(f, only(crd.Expand(f.Context(), f.Client, transition)))
+	f.Holds("v1", "w1", "spec: {size: 1, mode: auto}")
 	return transition
 }
 
@@ -140,6 +143,42 @@ func TestRestoreKeepsAValueWrittenAtTheLastInstant(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"warn schema-kept-wide:spec.modern"}, f.Serious(report.Findings))
 	f.Holds("v1", "w1", "spec: {size: 1, modern: x, mode: auto}")
+}
+
+func TestRestoreLooksAgainIfItsWatchBreaks(t *testing.T) {
+	f := crdtest.New(t)
+	transition := expandedToModern(f)
+	require.NoError(t, crd.Retreat(t.Context(), f.Client, transition))
+	var cut atomic.Bool
+	var once sync.Once
+	closed := make(chan struct{})
+	breaking := f.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.URL.Query().Has("watch") && !cut.Swap(true) {
+			return &http.Response{StatusCode: http.StatusOK, Body: endedStream{closed}}, nil
+		}
+		answer, err := next.RoundTrip(r)
+		if cut.Load() && strings.HasSuffix(r.URL.Path, "/widgets") {
+			once.Do(func() {
+				<-closed
+				f.Apply("v1", "w1", "spec: {size: 1, modern: x}")
+			})
+		}
+		return answer, err
+	})
+	report, err := crd.Restore(t.Context(), breaking, transition)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"warn schema-kept-wide:spec.modern"}, f.Serious(report.Findings))
+	f.Holds("v1", "w1", "spec: {size: 1, modern: x, mode: auto}")
+}
+
+// endedStream is a watch that ends at once, and tells when its reader has noticed.
+type endedStream struct{ closed chan struct{} }
+
+func (endedStream) Read([]byte) (int, error) { return 0, io.EOF }
+
+func (s endedStream) Close() error {
+	close(s.closed)
+	return nil
 }
 
 func TestRestoreLeavesANewCRD(t *testing.T) {

@@ -3,22 +3,14 @@ package crd
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 
 	"belay/internal/finding"
 	"belay/internal/kube"
-)
-
-const (
-	defaultConcurrency = 32
-	// crdsAtOnce is low because each write to a CRD makes the API server compile its schemas.
-	crdsAtOnce = 8
 )
 
 // session is one call's access to the cluster, and what it has seen so far.
@@ -26,8 +18,9 @@ type session struct {
 	Transition
 	client *kube.Client
 	crds   kube.API[CRD]
-	// slots bounds the requests for objects, over all CRDs.
-	slots chan struct{}
+	limits
+	// discovery gives the CRDs of one group, which wait side by side, the same answer.
+	discovery singleflight.Group
 
 	mu       sync.Mutex
 	facts    map[string]Facts
@@ -40,7 +33,7 @@ func newSession(c *kube.Client, t Transition) *session {
 		t.Concurrency = defaultConcurrency
 	}
 	c = c.WithPatience(t.Timeout)
-	return &session{Transition: t, client: c, crds: kube.For[CRD](c, kube.CRDs, ""), slots: make(chan struct{}, t.Concurrency), facts: map[string]Facts{}}
+	return &session{Transition: t, client: c, crds: kube.For[CRD](c, kube.CRDs, ""), limits: newLimits(t.Concurrency), facts: map[string]Facts{}}
 }
 
 // run gives the routes of a transition to act, and reports what it did even if it failed.
@@ -54,36 +47,13 @@ func run(c *kube.Client, t Transition, act func(*session, []Route) error) (Repor
 	return s.report(), err
 }
 
-// each works on several CRDs at once. One failure does not cut the others short, so none is left with a write in flight.
-func each[T interface{ name() string }](s *session, items []T, work func(T) error) error {
-	var group errgroup.Group
-	group.SetLimit(min(crdsAtOnce, s.Concurrency))
-	failures := make([]error, len(items))
-	for i, item := range items {
-		group.Go(func() error {
-			if err := work(item); err != nil {
-				failures[i] = fmt.Errorf("CRD %s: %w", item.name(), err)
-			}
-			return nil
-		})
-	}
-	return errors.Join(append(failures, group.Wait())...)
-}
-
 func (r Route) name() string { return r.To.Name }
 
-// spawn runs work in the group once a slot is free.
-func (s *session) spawn(ctx context.Context, group *errgroup.Group, work func() error) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case s.slots <- struct{}{}:
-	}
-	group.Go(func() error {
-		defer func() { <-s.slots }()
-		return work()
+// settleInTurn is Settle for a write to a CRD.
+func (s *session) settleInTurn(ctx context.Context, attempt func(context.Context) error) error {
+	return s.client.Settle(ctx, func(ctx context.Context) error {
+		return s.turns.do(ctx, func() error { return attempt(ctx) })
 	})
-	return nil
 }
 
 func (s *session) note(name string, change func(*Facts)) {

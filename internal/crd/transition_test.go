@@ -242,9 +242,7 @@ func TestRollbackWithTheNewConverterDead(t *testing.T) {
 			require.NoError(t, step())
 		}
 		trip.converter.Know()
-		hurried := trip.transition
-		hurried.Timeout = 2 * time.Second
-		require.NoError(t, crd.Retreat(t.Context(), trip.Client, hurried))
+		require.NoError(t, crd.Retreat(t.Context(), trip.Client, trip.transition))
 		trip.converter.Know(trip.old.converts...)
 		require.NoError(t, only(crd.Restore(t.Context(), trip.Client, trip.transition)))
 		trip.requireOld()

@@ -12,7 +12,7 @@ import (
 // The storage version moves only if the new release could not read the old one: see Route.Interim.
 func Expand(ctx context.Context, c *kube.Client, t Transition) (Report, error) {
 	return run(c, t, func(s *session, routes []Route) error {
-		moves, err := s.collect(routes, func(r Route) (*move, error) {
+		moves, err := collect(routes, func(r Route) (*move, error) {
 			r, err := s.start(ctx, r)
 			if err != nil {
 				return nil, err
@@ -41,10 +41,10 @@ func Handover(ctx context.Context, c *kube.Client, t Transition) error {
 	_, err := run(c, t, func(s *session, routes []Route) error {
 		routes = slices.DeleteFunc(routes, func(r Route) bool { return r.From == nil || !r.Converted() })
 		// No CRD waits before all serve what the new pods may need.
-		if err := each(s, routes, func(r Route) error { return s.serveEarly(ctx, r) }); err != nil {
+		if err := each(routes, func(r Route) error { return s.serveEarly(ctx, r) }); err != nil {
 			return err
 		}
-		return each(s, slices.DeleteFunc(routes, func(r Route) bool { return !r.movesService() }), func(r Route) error {
+		return each(slices.DeleteFunc(routes, func(r Route) bool { return !r.movesService() }), func(r Route) error {
 			if err := s.awaitEndpoints(ctx, Webhook(r.To).Service); err != nil {
 				return err
 			}
@@ -85,7 +85,7 @@ func (r Route) movesService() bool {
 // and rewrites all before it narrows any. Fields in which objects hold values stay, unless their loss was accepted.
 func Contract(ctx context.Context, c *kube.Client, t Transition) (Report, error) {
 	return run(c, t, func(s *session, routes []Route) error {
-		moves, err := s.collect(routes, func(r Route) (*move, error) {
+		moves, err := collect(routes, func(r Route) (*move, error) {
 			live, err := s.observe(ctx, r.name())
 			if err != nil {
 				return nil, err
@@ -102,7 +102,7 @@ func Contract(ctx context.Context, c *kube.Client, t Transition) (Report, error)
 		if err := s.relocate(ctx, moves); err != nil {
 			return err
 		}
-		return each(s, routes, func(r Route) error { return s.narrow(ctx, r.To, forward) })
+		return each(routes, func(r Route) error { return s.narrow(ctx, r.To, forward) })
 	})
 }
 
@@ -131,10 +131,10 @@ func (r Route) closingMove(live, goal *CRD, everything bool) *move {
 }
 
 // collect prepares each route, and returns the moves that they need.
-func (s *session) collect(routes []Route, prepare func(Route) (*move, error)) ([]move, error) {
+func collect(routes []Route, prepare func(Route) (*move, error)) ([]move, error) {
 	var mu sync.Mutex
 	var moves []move
-	err := each(s, routes, func(r Route) error {
+	err := each(routes, func(r Route) error {
 		m, err := prepare(r)
 		if m != nil {
 			mu.Lock()

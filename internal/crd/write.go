@@ -40,7 +40,7 @@ func (s *session) observe(ctx context.Context, name string) (*CRD, error) {
 // It replaces the whole spec, since a patch or an apply would leave behind fields that other managers own.
 func (s *session) advance(ctx context.Context, goal *CRD, marks marking, next stage) (live *CRD, err error) {
 	sent := false
-	err = s.client.Settle(ctx, func(ctx context.Context) error {
+	err = s.settleInTurn(ctx, func(ctx context.Context) error {
 		if live, err = s.observe(ctx, goal.Name); err != nil {
 			return err
 		}
@@ -79,7 +79,7 @@ func (s *session) replace(ctx context.Context, live, goal *CRD, marks marking, n
 
 // ensure creates the CRD if it does not exist, and waits until it is established.
 func (s *session) ensure(ctx context.Context, goal *CRD) error {
-	err := s.client.Settle(ctx, func(ctx context.Context) error {
+	err := s.settleInTurn(ctx, func(ctx context.Context) error {
 		live, err := s.crds.Find(ctx, goal.Name)
 		if live != nil || err != nil {
 			return err

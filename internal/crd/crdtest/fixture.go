@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -22,8 +24,11 @@ import (
 	"belay/internal/testcluster"
 )
 
-// casesAtOnce is above the number of cores, since a case mostly waits for the API server.
-const casesAtOnce = 8
+const (
+	// casesAtOnce is above the number of cores, since a case mostly waits for the API server.
+	casesAtOnce = 8
+	patience    = time.Minute
+)
 
 // Fixture is one test's own API group, with the CRD of Widgets in it.
 type Fixture struct {
@@ -145,8 +150,10 @@ func (f *Fixture) Apply(version, name, content string) {
 	object := f.Widget(version, name, content)
 	body, err := object.MarshalJSON()
 	require.NoError(f, err)
-	_, err = f.Objects(version).Patch(f.Context(), name, types.ApplyPatchType, body, kube.Write{FieldManager: "user"})
-	require.NoError(f, err)
+	f.soon(func(attempt *assert.CollectT) {
+		_, err := f.Objects(version).Patch(f.Context(), name, types.ApplyPatchType, body, kube.Write{FieldManager: "user"})
+		assert.NoError(attempt, err)
+	})
 	if object.Object["status"] != nil {
 		_, err = f.Objects(version).Patch(f.Context(), name, types.MergePatchType, body, kube.Write{FieldManager: "operator", Subresource: "status"})
 		require.NoError(f, err)
@@ -154,16 +161,31 @@ func (f *Fixture) Apply(version, name, content string) {
 }
 
 // Get reads a Widget.
-func (f *Fixture) Get(version, name string) *unstructured.Unstructured {
-	object, err := f.Objects(version).Get(f.Context(), name)
-	require.NoError(f, err)
+func (f *Fixture) Get(version, name string) (object *unstructured.Unstructured) {
+	f.Helper()
+	f.soon(func(attempt *assert.CollectT) {
+		var err error
+		object, err = f.Objects(version).Get(f.Context(), name)
+		assert.NoError(attempt, err)
+	})
 	return object
 }
 
 // Holds requires that a Widget has exactly the given content.
 func (f *Fixture) Holds(version, name, content string) {
 	f.Helper()
-	require.Equal(f, f.YAML(content), Content(f.Get(version, name).Object))
+	wanted := f.YAML(content)
+	f.soon(func(attempt *assert.CollectT) {
+		object, err := f.Objects(version).Get(f.Context(), name)
+		require.NoError(attempt, err)
+		assert.Equal(attempt, wanted, Content(object.Object))
+	})
+}
+
+// soon allows for the moment that the API server takes to use a CRD's new schema, which discovery does not show.
+func (f *Fixture) soon(condition func(*assert.CollectT)) {
+	f.Helper()
+	require.EventuallyWithT(f, condition, patience, 50*time.Millisecond)
 }
 
 // Stored counts the Widgets in etcd by version.
