@@ -42,6 +42,8 @@ const (
 	CRDLeftInPlace Kind = "crd-left-in-place"
 	// SchemaKeptWide: a CRD keeps fields that its release does not declare, because objects hold values in them.
 	SchemaKeptWide Kind = "schema-kept-wide"
+	// LeftInvalid: after a promotion or a rollback, objects hold values that only the other release accepts. They are kept.
+	LeftInvalid Kind = "left-invalid"
 	// StatusDropped: a rollback removed status fields that only the newer operator knows.
 	StatusDropped Kind = "status-dropped"
 )

@@ -18,6 +18,8 @@ const (
 	ScaledToZero Kind = "scaled-to-zero"
 	// RolloutHeld warns that a workload is paused, partitioned or updated only on deletion, so old pods stay. It blocks if no new pod would start.
 	RolloutHeld Kind = "rollout-held"
+	// RolloutStalls warns that a DaemonSet's pods are unready on as many nodes as its maxUnavailable allows, so the other nodes would not roll.
+	RolloutStalls Kind = "rollout-stalls"
 	// LeaderReadiness warns that only the leader seems to turn ready, so a new pod would wait for a lock that an old pod keeps.
 	LeaderReadiness Kind = "leader-readiness"
 	// OperandsMayRestart counts the workloads that the operator owns, which its new version may roll.

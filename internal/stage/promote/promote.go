@@ -8,6 +8,7 @@ import (
 
 	"belay/internal/change"
 	"belay/internal/crd"
+	"belay/internal/crd/recheck"
 	"belay/internal/settings"
 	"belay/internal/stage"
 	"belay/internal/stage/converge"
@@ -32,6 +33,7 @@ func Act(ctx context.Context, s *stage.Session) error {
 	if err != nil {
 		return err
 	}
+	s.Note(recheck.Objects(ctx, s.Cluster, s.Transition(plan))...)
 	if err := converge.Sweep(ctx, s, change.Forward(s.Record, plan), change.Stateful); err != nil {
 		return err
 	}

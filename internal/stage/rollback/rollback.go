@@ -13,6 +13,7 @@ import (
 
 	"belay/internal/change"
 	"belay/internal/crd"
+	"belay/internal/crd/recheck"
 	"belay/internal/finding"
 	"belay/internal/kube"
 	"belay/internal/record"
@@ -102,6 +103,7 @@ func act(ctx context.Context, s *stage.Session) (err error) {
 	if err != nil {
 		return err
 	}
+	s.Note(recheck.Objects(ctx, s.Cluster, s.Transition(plan))...)
 	report, err := converge.Prove(ctx, s, &plan.From, true, 0)
 	if err != nil {
 		return fmt.Errorf("version %s is back, but does not work: %w", r.Installed.Version, err)
