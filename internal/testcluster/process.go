@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -69,16 +70,24 @@ func Tools(ctx context.Context, names ...string) (string, error) {
 	return strings.TrimSpace(string(dir)), nil
 }
 
-// freePorts holds each port until all are chosen, so that they differ.
-func freePorts(n int) ([]string, error) {
+// FreePorts returns distinct ports of loopback. They lie below the range from which the system hands ports out,
+// so that no other test is given one before its server has started, or while that restarts.
+func FreePorts(n int) ([]string, error) {
+	const lowest, span, tries = 20000, 10000, 100
 	var ports []string
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+	var refusal error
+	for try := 0; try < tries && len(ports) < n; try++ {
+		port := strconv.Itoa(lowest + rand.IntN(span))
+		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
 		if err != nil {
-			return nil, err
+			refusal = err
+			continue
 		}
 		defer func() { _ = listener.Close() }()
-		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+		ports = append(ports, port)
+	}
+	if len(ports) < n {
+		return nil, fmt.Errorf("finding %d free ports: %w", n, refusal)
 	}
 	return ports, nil
 }

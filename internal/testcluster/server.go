@@ -93,7 +93,7 @@ func (s *Server) RestartAPIServer(ctx context.Context) error {
 }
 
 func (s *Server) boot(ctx context.Context) error {
-	ports, err := freePorts(3)
+	ports, err := FreePorts(3)
 	if err != nil {
 		return err
 	}
