@@ -147,10 +147,11 @@ func TestADigestForgetsNothingAndStaysSmall(t *testing.T) {
 
 func TestOnlyTheNamedWebhookIsJudged(t *testing.T) {
 	for text, want := range map[string]reply{
-		`failed calling webhook "w.example.test": no endpoints`:     down,
-		`failed calling webhook "other.example.test": no endpoints`: notReached,
-		`admission webhook "w.example.test" denied the request: no`: denied,
-		`Widget "belay-dry-run" is invalid: spec: Required value`:   notReached,
+		`failed calling webhook "w.example.test": no endpoints`:       down,
+		`failed calling webhook "other.example.test": no endpoints`:   notReached,
+		`admission webhook "w.example.test" denied the request: no`:   denied,
+		`admission webhook "w.example.test" does not support dry run`: notReached,
+		`Widget "belay-dry-run" is invalid: spec: Required value`:     notReached,
 	} {
 		assert.Equal(t, want, classify(errors.New(text), "w.example.test"), text)
 	}
@@ -180,14 +181,24 @@ func TestRestartsCountFromTheFirstLook(t *testing.T) {
 }
 
 func TestARenewalCountsOnlyInTheSameHands(t *testing.T) {
-	held := func(uid types.UID, second int64) []workload.Lock {
-		return []workload.Lock{{Holder: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}}, Renewed: time.Unix(second, 0)}}
+	const now = 1000
+	held := func(uid types.UID, acquired, renewed int64) []workload.Lock {
+		return []workload.Lock{{Holder: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}}, Acquired: time.Unix(acquired, 0), Renewed: time.Unix(renewed, 0)}}
 	}
-	e := election{first: map[string]time.Time{}}
-	assert.Empty(t, e.sight(held("a", 1)))
-	assert.Empty(t, e.sight(held("a", 1)))
-	assert.Empty(t, e.sight(held("b", 2)))
-	assert.Len(t, e.sight(held("b", 3)), 1)
+	for name, tc := range map[string]struct {
+		first, second []workload.Lock
+		renewed       bool
+	}{
+		"renewed before the first look":   {held("a", now-1, now), held("a", now-1, now), false},
+		"renewed since":                   {held("a", now-1, now), held("a", now-1, now+2), true},
+		"only acquired":                   {held("a", now-1, now), held("b", now+1, now+1), false},
+		"acquired and renewed":            {nil, held("b", now+1, now+2), true},
+		"taken with the old acquire time": {held("a", 1, now), held("b", 1, now+2), false},
+	} {
+		e := election{first: map[string]time.Time{}}
+		assert.Empty(t, e.sight(tc.first, time.Unix(now, 0)), name)
+		assert.Equal(t, tc.renewed, len(e.sight(tc.second, time.Unix(now+2, 0))) == 1, name)
+	}
 }
 
 func TestWorthTrying(t *testing.T) {
@@ -202,12 +213,20 @@ func TestWorthTrying(t *testing.T) {
 		parsed := *parse[admissionv1.Rule](t, rule)
 		assert.Equal(t, want, [2]bool{worthTrying(parsed, secrets), worthTrying(parsed, configMaps)}, rule)
 	}
+	assert.False(t, worthTrying(admissionv1.Rule{Resources: []string{"*"}}, kube.Resource{GroupVersionResource: kube.MutatingWebhooks}))
 }
 
 func TestAReplyThatIsNotFromPrometheusNeverPasses(t *testing.T) {
 	for _, body := range []string{"", "<html>", "{}", `{"status":"error","error":"overloaded"}`} {
-		_, err := readSamples(200, []byte(body))
+		_, _, err := readSamples(200, []byte(body))
 		require.Error(t, err, body)
 		assert.NotErrorIs(t, err, fault.ErrBadInput, "it may pass, so it is worth another try")
 	}
+}
+
+func TestPrometheusWarningsArePassedOn(t *testing.T) {
+	samples, warnings, err := readSamples(200, []byte(`{"status":"success","warnings":["a store is down"],"data":{"resultType":"scalar","result":[1,"1"]}}`))
+	require.NoError(t, err)
+	assert.Len(t, samples, 1)
+	assert.Equal(t, []string{"a store is down"}, warnings)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -76,10 +75,9 @@ func TestTheAPIServersRefusalIsNotTheServicesAnswer(t *testing.T) {
 }
 
 func startPrometheus(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	ports, err := testcluster.FreePorts(1)
 	require.NoError(t, err)
-	address, dir := listener.Addr().String(), t.TempDir()
-	require.NoError(t, listener.Close())
+	address, dir := "127.0.0.1:"+ports[0], t.TempDir()
 	config := filepath.Join(dir, "config.yaml")
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "scrape_configs: [{job_name: self, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", address), 0o600))
 	ctx, stop := context.WithCancel(context.Background())
@@ -95,6 +93,8 @@ func startPrometheus(t *testing.T) string {
 func TestPromQLAgainstPrometheus(t *testing.T) {
 	s := newScene(t)
 	address := startPrometheus(t)
+	// A scrape can time out on a busy machine, so the queries that must fail do not rest on one.
+	const one = `label_replace(vector(1), "job", "self", "", "")`
 	for _, tc := range []struct {
 		query, bounds, failure string
 		badInput               bool
@@ -102,10 +102,10 @@ func TestPromQLAgainstPrometheus(t *testing.T) {
 		{query: `up{job="self"} == 1`},
 		{query: `up{job=~"self|a&b#c"} + 1`, bounds: "min: 2, max: 2"},
 		{query: `scalar(up) - 1`, bounds: "max: 0"},
-		{query: `up == 0`, failure: "no sample"},
-		{query: `up`, bounds: "max: 0.5", failure: "job=self} is 1, over the maximum of 0.5"},
-		{query: `up == bool 0`, bounds: "min: 1", failure: "under the minimum"},
-		{query: `(up - 1) / 0`, bounds: "max: 1", failure: "not a number"},
+		{query: one + " == 0", failure: "no sample"},
+		{query: one, bounds: "max: 0.5", failure: "job=self} is 1, over the maximum of 0.5"},
+		{query: one + " == bool 0", bounds: "min: 1", failure: "under the minimum"},
+		{query: `vector(0) / 0`, bounds: "max: 1", failure: "not a number"},
 		{query: `up{`, failure: "parse error", badInput: true},
 		{query: `up[1m]`, failure: "gives a matrix", badInput: true},
 	} {

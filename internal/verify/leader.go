@@ -1,24 +1,19 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay/internal/finding"
 	"belay/internal/kube"
 	"belay/internal/workload"
 )
 
-const (
-	// electionAllowance comes on top of two terms of the Lease, which an old leader that does not resign runs out first.
-	electionAllowance = time.Minute
-	// otherLeases is how often Belay looks for a Lease of another name, of which the watch does not tell.
-	otherLeases = 2 * time.Second
-)
+// electionAllowance comes on top of two terms of the Lease, which an old leader that does not resign runs out first.
+const electionAllowance = time.Minute
 
 // election follows the workloads that held a Lease before the upgrade, until each holds one again and renews it.
 type election struct {
@@ -26,6 +21,8 @@ type election struct {
 	candidates []NotedWorkload
 	// first holds the first sighting of each Lease in the hands of each pod.
 	first map[string]time.Time
+	// looked is the time of the first look, and zero before it.
+	looked time.Time
 }
 
 func newElection(p *prover) *election {
@@ -38,17 +35,20 @@ func (e *election) awaitHolders(ctx context.Context) error { return e.await(ctx,
 func (e *election) awaitRenewals(ctx context.Context) error { return e.await(ctx, true) }
 
 func (e *election) await(ctx context.Context, renewal bool) error {
-	p, began := e.prover, time.Now()
-	for pending := slices.Clone(e.candidates); len(pending) > 0; {
-		states, err := workload.Observe(ctx, p.client, p.subject.Objects)
-		if err != nil {
-			return err
-		}
+	if len(e.candidates) == 0 {
+		return nil
+	}
+	p, began, pending := e.prover, time.Now(), slices.Clone(e.candidates)
+	var leases []kube.Ref
+	for _, was := range pending {
+		leases = append(leases, was.Leases[0])
+	}
+	return workload.Follow(ctx, p.client, p.subject.Objects, func(states []workload.State) (bool, error) {
 		locks, err := workload.Locks(ctx, p.client, states)
 		if err != nil {
-			return err
+			return false, err
 		}
-		if renewed := e.sight(locks); renewal {
+		if renewed := e.sight(locks, time.Now()); renewal {
 			locks = renewed
 		}
 		pending = slices.DeleteFunc(pending, func(was NotedWorkload) bool {
@@ -58,37 +58,40 @@ func (e *election) await(ctx context.Context, renewal bool) error {
 			}
 			return leads || !slices.ContainsFunc(states, func(s workload.State) bool { return s.Ref == was.Ref && len(s.Pods()) > 0 })
 		})
-		if len(pending) == 0 {
-			break
+		for ; len(pending) > 0 && time.Since(began) >= e.limit(pending[0]) && err == nil; pending = pending[1:] {
+			err = e.giveUp(pending[0])
 		}
-		was := pending[0]
-		limit := min(p.subject.Timeout, 2*was.LeaseDuration+electionAllowance)
-		if time.Since(began) < limit {
-			e.awaitChange(ctx, was.Leases[0])
-			continue
-		}
-		pending = pending[1:]
-		e.candidates = slices.DeleteFunc(e.candidates, func(w NotedWorkload) bool { return w.Ref == was.Ref })
-		err = p.blame(finding.Block(finding.NoLeader, was.Ref.String(), was.Ref.String(),
-			fmt.Sprintf("after %s none of its pods holds and renews %s, or any other Lease", limit, was.Leases[0]),
-			"Check that its role covers leases, and read its log. Accept this if the new version elects no leader."))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return len(pending) == 0, err
+	}, leases...)
 }
 
-// sight returns the locks that have been renewed since their holder was first seen with them.
-func (e *election) sight(locks []workload.Lock) (renewed []workload.Lock) {
+func (e *election) limit(was NotedWorkload) time.Duration {
+	return min(e.prover.subject.Timeout, 2*was.LeaseDuration+electionAllowance)
+}
+
+func (e *election) giveUp(was NotedWorkload) error {
+	e.candidates = slices.DeleteFunc(e.candidates, func(w NotedWorkload) bool { return w.Ref == was.Ref })
+	return e.prover.blame(finding.Block(finding.NoLeader, was.Ref.String(), was.Ref.String(),
+		fmt.Sprintf("after %s none of its pods holds and renews %s, or any other Lease", e.limit(was), was.Leases[0]),
+		"Check that its role covers leases, and read its log. Accept this if the new version elects no leader."))
+}
+
+// sight returns the locks that their holder has renewed while Belay watched. A leader renews as soon as it has
+// acquired, so one look may show both, and the next renewal is seconds away.
+func (e *election) sight(locks []workload.Lock, now time.Time) (renewed []workload.Lock) {
 	for _, lock := range locks {
 		key := lock.Lease.String() + "/" + string(lock.Holder.UID)
-		if first, seen := e.first[key]; !seen {
+		if _, seen := e.first[key]; !seen {
 			e.first[key] = lock.Renewed
-		} else if lock.Renewed.After(first) {
+			if !e.looked.IsZero() && lock.Acquired.After(e.looked.Add(-clockMargin)) {
+				e.first[key] = lock.Acquired
+			}
+		}
+		if lock.Renewed.After(e.first[key]) {
 			renewed = append(renewed, lock)
 		}
 	}
+	e.looked = cmp.Or(e.looked, now)
 	return renewed
 }
 
@@ -109,19 +112,5 @@ func (e *election) announce(was NotedWorkload, lock workload.Lock) {
 		e.prover.find(finding.Warn(finding.LeaderLockChanged, was.Ref.String(), was.Ref.String(),
 			fmt.Sprintf("it now leads with %s and not %s, so both versions may have reconciled at once during the rollout", lock.Lease, was.Leases[0]),
 			"Elsewhere, stop the old pod first: set rollingUpdate: {maxSurge: 0, maxUnavailable: 100%} in the profile."))
-	}
-}
-
-func (e *election) awaitChange(ctx context.Context, lease kube.Ref) {
-	ctx, cancel := context.WithTimeout(ctx, otherLeases)
-	defer cancel()
-	looks := 0
-	err := kube.For[metav1.PartialObjectMetadata](e.prover.client, kube.Leases, lease.Namespace).Await(ctx, kube.Named(lease.Name),
-		func([]*metav1.PartialObjectMetadata) (bool, error) {
-			looks++
-			return looks > 1, nil
-		})
-	if err != nil {
-		<-ctx.Done()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -34,22 +35,26 @@ func (k checker) runPromQL(ctx context.Context) (seen string, err error) {
 		if err != nil {
 			return err
 		}
-		samples, err := readSamples(status, body)
+		samples, warnings, err := readSamples(status, body)
 		if err != nil {
 			return fmt.Errorf("%s: %w", conn.name, err)
 		}
 		seen = fmt.Sprintf("the query returns %d samples, all within bounds", len(samples))
+		if len(warnings) > 0 {
+			seen += ", but they may not be all, since it warns: " + strings.Join(warnings, "; ")
+		}
 		return judgeSamples(samples, *k.PromQL)
 	})
 	return seen, err
 }
 
 // readSamples reads the reply to an instant query. A query that can never give samples is bad input.
-func readSamples(status int, body []byte) ([]sample, error) {
+func readSamples(status int, body []byte) (samples []sample, warnings []string, err error) {
 	var reply struct {
-		Status    string `json:"status"`
-		ErrorType string `json:"errorType"`
-		Error     string `json:"error"`
+		Status    string   `json:"status"`
+		ErrorType string   `json:"errorType"`
+		Error     string   `json:"error"`
+		Warnings  []string `json:"warnings"`
 		Data      struct {
 			ResultType string          `json:"resultType"`
 			Result     json.RawMessage `json:"result"`
@@ -57,20 +62,19 @@ func readSamples(status int, body []byte) ([]sample, error) {
 	}
 	switch err := json.Unmarshal(body, &reply); {
 	case err != nil || reply.Status == "":
-		return nil, fmt.Errorf("it answers %d, and not as Prometheus does", status)
+		return nil, nil, fmt.Errorf("it answers %d, and not as Prometheus does", status)
 	case reply.ErrorType == "bad_data":
-		return nil, fault.BadInput("the query is refused: %s", reply.Error)
+		return nil, nil, fault.BadInput("the query is refused: %s", reply.Error)
 	case reply.Status != "success":
-		return nil, fmt.Errorf("the query fails: %s", reply.Error)
+		return nil, nil, fmt.Errorf("the query fails: %s", reply.Error)
 	case reply.Data.ResultType == "scalar":
-		samples := make([]sample, 1)
-		return samples, json.Unmarshal(reply.Data.Result, &samples[0].Value)
+		samples = make([]sample, 1)
+		return samples, reply.Warnings, json.Unmarshal(reply.Data.Result, &samples[0].Value)
 	case reply.Data.ResultType != "vector":
-		return nil, fault.BadInput("the query gives a %s, and must give an instant vector or a scalar", reply.Data.ResultType)
+		return nil, nil, fault.BadInput("the query gives a %s, and must give an instant vector or a scalar", reply.Data.ResultType)
 	}
-	var samples []sample
-	err := json.Unmarshal(reply.Data.Result, &samples)
-	return samples, err
+	err = json.Unmarshal(reply.Data.Result, &samples)
+	return samples, reply.Warnings, err
 }
 
 func judgeSamples(samples []sample, check profile.PromQLCheck) error {

@@ -107,7 +107,7 @@ func within(ctx context.Context, limit time.Duration, attempt func(context.Conte
 
 // retryUntil is within for a deadline that an attempt may move.
 func retryUntil(ctx context.Context, deadline func() time.Time, attempt func(context.Context) error) error {
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	for pause := 50 * time.Millisecond; ; pause = min(pause+pause/4, 2*time.Second) {
 		began := time.Now()
 		err := attempt(ctx)
 		if err == nil || errors.Is(err, fault.ErrBadInput) || time.Now().After(deadline()) {

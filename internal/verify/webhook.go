@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -99,6 +98,8 @@ func classify(err error, webhook string) reply {
 		return admitted
 	case strings.Contains(err.Error(), fmt.Sprintf("admission webhook %q denied", webhook)):
 		return denied
+	case strings.Contains(err.Error(), "does not support dry run"):
+		return notReached
 	case strings.Contains(err.Error(), fmt.Sprintf("webhook %q", webhook)) || kube.Unreachable(err):
 		return down
 	}
@@ -109,8 +110,7 @@ func classify(err error, webhook string) reply {
 func (s surface) targets(ctx context.Context, webhook workload.Webhook) ([]target, error) {
 	var targets []target
 	for _, rule := range webhook.Rules {
-		all := slices.Contains(rule.Operations, admissionv1.OperationAll)
-		creates, updates := all || slices.Contains(rule.Operations, admissionv1.Create), all || slices.Contains(rule.Operations, admissionv1.Update)
+		creates, updates := workload.Covers(rule.Operations, admissionv1.Create), workload.Covers(rule.Operations, admissionv1.Update)
 		for _, version := range s.versionsUnder(rule.Rule) {
 			resources, err := s.client.Resources(ctx, version)
 			if err != nil {
@@ -131,8 +131,8 @@ func worthTrying(rule admissionv1.Rule, resource kube.Resource) bool {
 	if scope := ptr.Deref(rule.Scope, admissionv1.AllScopes); scope != admissionv1.AllScopes && resource.Namespaced != (scope == admissionv1.NamespacedScope) {
 		return false
 	}
-	return slices.ContainsFunc(rule.Resources, func(pattern string) bool {
-		name := strings.TrimSuffix(pattern, "/*")
+	// The API server calls no webhook for the objects that configure admission.
+	return resource.Group != admissionv1.GroupName && slices.ContainsFunc(workload.ResourcesOf(rule), func(name string) bool {
 		return name == resource.Resource || name == "*" && (resource.Group != "" || resource.GroupVersionResource == kube.ConfigMaps)
 	})
 }
@@ -145,7 +145,7 @@ func (s surface) versionsUnder(rule admissionv1.Rule) []schema.GroupVersion {
 		}
 	}
 	for _, d := range s.crds {
-		if at := slices.IndexFunc(d.served(), func(v string) bool { return matches(rule.APIVersions, v) }); at >= 0 && matches(rule.APIGroups, d.Spec.Group) {
+		if at := slices.IndexFunc(d.served(), func(v string) bool { return workload.Covers(rule.APIVersions, v) }); at >= 0 && workload.Covers(rule.APIGroups, d.Spec.Group) {
 			add(d.Spec.Group, d.served()[at])
 		}
 	}
@@ -155,10 +155,6 @@ func (s surface) versionsUnder(rule admissionv1.Rule) []schema.GroupVersion {
 		}
 	}
 	return versions
-}
-
-func matches(patterns []string, name string) bool {
-	return slices.Contains(patterns, name) || slices.Contains(patterns, "*")
 }
 
 // dryRun rewrites a stored object unchanged, and returns it. Where it cannot, it creates a copy, a canary or an empty object.
@@ -231,20 +227,16 @@ func (s surface) madeUp(t target) *unstructured.Unstructured {
 
 // selects applies the webhook's selectors, since a write that skips the webhook says nothing about it.
 func (s surface) selects(ctx context.Context, webhook workload.Webhook, object *unstructured.Unstructured) (bool, error) {
-	match := func(selector *metav1.LabelSelector, set labels.Set) bool {
-		parsed, err := metav1.LabelSelectorAsSelector(selector)
-		return err == nil && parsed.Matches(set)
-	}
 	switch {
-	case !match(webhook.ObjectSelector, object.GetLabels()):
+	case !workload.Selects(webhook.ObjectSelector, object.GetLabels()):
 		return false, nil
 	case object.GetKind() == "Namespace":
-		return match(webhook.NamespaceSelector, object.GetLabels()), nil
+		return workload.Selects(webhook.NamespaceSelector, object.GetLabels()), nil
 	case object.GetNamespace() == "":
 		return true, nil
 	}
 	namespace, err := kube.For[metav1.PartialObjectMetadata](s.client, kube.Namespaces, "").Find(ctx, object.GetNamespace())
-	return err == nil && namespace != nil && match(webhook.NamespaceSelector, namespace.Labels), err
+	return err == nil && namespace != nil && workload.Selects(webhook.NamespaceSelector, namespace.Labels), err
 }
 
 // hasEndpoint returns false and no error where there is nothing to look at, or nothing at stake.

@@ -36,17 +36,20 @@ func newScene(t *testing.T) scene {
 	require.NoError(t, err)
 	s := scene{t: t, client: c, namespace: cluster.Namespace(t)}
 	statuses := map[string]string{"good": readyPod, "better": readyPod, "slow": slowPod, "crash": crashingPod}
-	patches := map[string][]byte{}
+	parsed := map[string]corev1.PodStatus{}
 	for tag, status := range statuses {
-		patches[tag], err = object(t, "{kind: Pod, status: "+strings.Replace(status, "{", "{phase: Running, ", 1)+"}").MarshalJSON()
-		require.NoError(t, err)
+		parsed[tag] = *parse[corev1.PodStatus](t, strings.Replace(status, "{", "{phase: Running, ", 1))
 	}
 	pods := kube.For[corev1.Pod](c, kube.Pods, s.namespace)
 	go func() {
 		_ = pods.Await(t.Context(), kube.Selection{Fields: "status.phase=Pending"}, func(pending []*corev1.Pod) (bool, error) {
 			for _, p := range pending {
 				_, tag, _ := strings.Cut(p.Spec.Containers[0].Image, ":")
-				_, _ = pods.Patch(t.Context(), p.Name, types.MergePatchType, patches[tag], kube.Write{Subresource: "status"})
+				// An update holds only for this very pod, and not for a StatefulSet's next one of the same name.
+				started := p.DeepCopy()
+				started.Status = parsed[tag]
+				started.Status.QOSClass = p.Status.QOSClass
+				_, _ = pods.Update(t.Context(), p.Name, started, kube.Write{Subresource: "status"})
 			}
 			return false, nil
 		})
@@ -114,8 +117,12 @@ func TestAwaitStopsAtTheProgressDeadline(t *testing.T) {
 
 func TestAwaitNamesTheStragglerAtTheTimeout(t *testing.T) {
 	s := newScene(t)
-	_, err := s.roll(deployment, "slow", "", Options{Timeout: 10 * time.Second})
-	assert.ErrorContains(t, err, "not converged after 10s: Deployment/"+s.namespace+"/op")
+	objects := s.apply(manifest(deployment, s.namespace, "slow", ""))
+	// On a busy machine the time can run out before the first look.
+	require.EventuallyWithT(t, func(attempt *assert.CollectT) {
+		_, err := Await(t.Context(), s.client, objects, Options{Timeout: 2 * time.Second})
+		assert.ErrorContains(attempt, err, "not converged after 2s: Deployment/"+s.namespace+"/op")
+	}, patience, time.Millisecond)
 }
 
 func TestAwaitWantsAPodOfTheNewVersion(t *testing.T) {
@@ -168,7 +175,8 @@ func TestAssessFindsWhatTheOperatorMadeAtRunTime(t *testing.T) {
 		owner, _ = widgets.Create(t.Context(), object(t, "{apiVersion: "+group+"/v1, kind: Widget, metadata: {name: w}}"), kube.Write{})
 		return owner != nil
 	}, patience, 100*time.Millisecond)
-	s.apply(strings.NewReplacer("app: op", "app: db", "name: op,", fmt.Sprintf("name: db, ownerReferences: [{apiVersion: %s/v1, kind: Widget, name: w, uid: %s}],", group, owner.GetUID())).
+	ownedBy := fmt.Sprintf("ownerReferences: [{apiVersion: %s/v1, kind: Widget, name: w, uid: %s}],", group, owner.GetUID())
+	s.apply(strings.NewReplacer("app: op", "app: db", "name: op,", "name: db, "+ownedBy).
 		Replace(strings.Replace(manifest(statefulSet, s.namespace, "good", ""), "[{name: op,", "[{name: c,", 1)))
 
 	for spec, want := range map[string][]string{
@@ -180,4 +188,13 @@ func TestAssessFindsWhatTheOperatorMadeAtRunTime(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, summarise(found), spec)
 	}
+
+	// With no node, a DaemonSet wants no pod, and so is ready.
+	s.apply(strings.Replace(manifest(daemonSet, s.namespace, "good", ""), "{name: op,", "{name: op, "+ownedBy, 1))
+	require.EventuallyWithT(t, func(attempt *assert.CollectT) {
+		operands, err := Operands(t.Context(), s.client, customKinds(installed))
+		require.NoError(attempt, err)
+		agent := operands[appsRef(daemonSet, s.namespace, "op")]
+		assert.True(attempt, agent != nil && agent.Ready)
+	}, patience, 250*time.Millisecond)
 }

@@ -8,6 +8,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"belay/internal/kube"
@@ -18,6 +19,8 @@ type Lock struct {
 	Lease    kube.Ref
 	Workload kube.Ref
 	Holder   *corev1.Pod
+	// Acquired is zero if the holder does not say.
+	Acquired time.Time
 	Renewed  time.Time
 	Duration time.Duration
 }
@@ -45,6 +48,7 @@ func locksOf(leases []*coordinationv1.Lease, states []State) []Lock {
 					locks = append(locks, Lock{
 						Lease:    kube.Ref{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name},
 						Workload: s.Ref, Holder: p, Renewed: lease.Spec.RenewTime.Time,
+						Acquired: ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time,
 						Duration: time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
 					})
 				}

@@ -51,13 +51,8 @@ func observePodGuards(ctx context.Context, c *kube.Client, namespaces []string, 
 }
 
 func coversNewPods(rule admissionv1.RuleWithOperations) bool {
-	return covers(rule.Operations, admissionv1.Create) && covers(rule.APIGroups, "") && covers(rule.APIVersions, "v1") &&
-		(covers(rule.Resources, "pods") || slices.Contains(rule.Resources, "*/*")) &&
-		(rule.Scope == nil || *rule.Scope != admissionv1.ClusterScope)
-}
-
-func covers[T ~string](list []T, name T) bool {
-	return slices.Contains(list, name) || slices.Contains(list, "*")
+	return Covers(rule.Operations, admissionv1.Create) && Covers(rule.APIGroups, "") && Covers(rule.APIVersions, "v1") &&
+		Covers(ResourcesOf(rule.Rule), "pods") && (rule.Scope == nil || *rule.Scope != admissionv1.ClusterScope)
 }
 
 // lockout blocks a rollout that stops every pod behind a Service, if the webhook there must admit each of their successors.
@@ -65,7 +60,7 @@ func (p podGuards) lockout(service kube.Ref, servers []roll, fix string) []findi
 	for _, webhook := range p.webhooks {
 		exempt := slices.ContainsFunc(servers, func(r roll) bool {
 			namespace, known := p.namespaceLabels[r.Namespace]
-			return !known || !selects(webhook.NamespaceSelector, namespace) || !selects(webhook.ObjectSelector, r.Spec.Template.Labels)
+			return !known || !Selects(webhook.NamespaceSelector, namespace) || !Selects(webhook.ObjectSelector, r.Spec.Template.Labels)
 		})
 		if webhook.Service() == service && !exempt {
 			return []finding.Finding{finding.Block(finding.WebhookLockout, webhook.Name, servers[0].ref().String(),
@@ -74,10 +69,4 @@ func (p podGuards) lockout(service kube.Ref, servers []roll, fix string) []findi
 		}
 	}
 	return nil
-}
-
-// selects takes no selector for all, as the API server does for a webhook.
-func selects(selector *metav1.LabelSelector, set labels.Set) bool {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return selector == nil || err == nil && parsed.Matches(set)
 }

@@ -53,3 +53,36 @@ func TestANodeThatWasBadBeforeIsExcused(t *testing.T) {
 		assert.Equal(t, tc.fails, got.failure != nil, tc.name)
 	}
 }
+
+func TestBadNodesThatUseUpMaxUnavailableAreForeseen(t *testing.T) {
+	for _, tc := range []struct {
+		name, strategy    string
+		bad               int
+		unchanged, stalls bool
+	}{
+		{name: "all is well"},
+		{name: "the default of one", bad: 1, stalls: true},
+		{name: "nothing rolls", bad: 1, unchanged: true},
+		{name: "one to spare", strategy: "rollingUpdate: {maxUnavailable: 2}", bad: 1},
+		{name: "a share, rounded up", strategy: "rollingUpdate: {maxUnavailable: 30%}", bad: 1},
+		{name: "the share is used up", strategy: "rollingUpdate: {maxUnavailable: 30%}", bad: 2, stalls: true},
+		{name: "it surges", strategy: "rollingUpdate: {maxSurge: 1, maxUnavailable: 0}", bad: 2},
+		{name: "it works nowhere", bad: 4},
+	} {
+		w := parse[workload](t, manifest(daemonSet, "ns", "2", "updateStrategy: {"+tc.strategy+"}"))
+		w.Status.DesiredNumberScheduled = 4
+		now := State{Ref: w.ref()}
+		for node := range 4 {
+			status := readyPod
+			if node < tc.bad {
+				status = slowPod
+			}
+			now.New = append(now.New, parse[corev1.Pod](t, fmt.Sprintf("{spec: {nodeName: node-%d}, status: %s}", node, status)))
+		}
+		var want []string
+		if tc.stalls {
+			want = []string{"warn rollout-stalls"}
+		}
+		assert.Equal(t, want, summarise(outlook{rolls: []roll{{workload: w, now: now, replaces: !tc.unchanged}}}.findings()), tc.name)
+	}
+}

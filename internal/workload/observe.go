@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +22,8 @@ import (
 const (
 	revisionAnnotation = "deployment.kubernetes.io/revision"
 	// lookAgain serves the verdicts that come with time, of which no watch tells.
-	lookAgain = 2 * time.Second
+	lookAgain       = 2 * time.Second
+	workloadsAtOnce = 8
 )
 
 var controllerRevisions = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "controllerrevisions"}
@@ -47,16 +49,20 @@ func (s State) Serves(service *corev1.Service) bool { return s.live != nil && s.
 
 // Observe reads the workloads among the objects, and their pods.
 func Observe(ctx context.Context, c *kube.Client, objects []*unstructured.Unstructured) ([]State, error) {
-	var states []State
-	for _, object := range objects {
-		if !isWorkload(object) {
-			continue
-		}
-		state, err := observe(ctx, c, appsRef(object.GetKind(), object.GetNamespace(), object.GetName()))
-		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", kube.RefOf(object), err)
-		}
-		states = append(states, state)
+	workloads := slices.DeleteFunc(slices.Clone(objects), func(object *unstructured.Unstructured) bool { return !isWorkload(object) })
+	states := make([]State, len(workloads))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workloadsAtOnce)
+	for i, object := range workloads {
+		group.Go(func() (err error) {
+			if states[i], err = observe(ctx, c, appsRef(object.GetKind(), object.GetNamespace(), object.GetName())); err != nil {
+				return fmt.Errorf("reading %s: %w", kube.RefOf(object), err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
 	return states, nil
 }
@@ -122,7 +128,8 @@ func newestRevisionHash(ctx context.Context, c *kube.Client, w *workload) (hash 
 
 // Follow calls done with the workloads' states, at first and after each change, until it returns true or an error.
 // Watches only say when to look: each look reads a workload before its pods, so the two never disagree on what is new.
-func Follow(ctx context.Context, c *kube.Client, objects []*unstructured.Unstructured, done func([]State) (bool, error)) error {
+// A change to one of the given Leases brings a look too.
+func Follow(ctx context.Context, c *kube.Client, objects []*unstructured.Unstructured, done func([]State) (bool, error), leases ...kube.Ref) error {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -155,6 +162,10 @@ func Follow(ctx context.Context, c *kube.Client, objects []*unstructured.Unstruc
 				watchers.Go(func() { watch(kube.Pods, w.Namespace, w.selection()) })
 			}
 		}
+		for _, lease := range leases {
+			watchers.Go(func() { watch(kube.Leases, lease.Namespace, kube.Named(lease.Name)) })
+		}
+		leases = nil
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)

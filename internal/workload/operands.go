@@ -36,7 +36,8 @@ func Operands(ctx context.Context, c *kube.Client, kinds map[schema.GroupKind]bo
 	for kind, resource := range resources {
 		err := kube.For[workload](c, resource, "").Each(ctx, kube.Selection{}, func(w *workload) error {
 			if owner := ownerAmong(&w.ObjectMeta, kinds); owner != nil {
-				ref := appsRef(kind, w.Namespace, w.Name)
+				w.Kind = kind // The items of a list name no kind.
+				ref := w.ref()
 				rolled := w.updated() >= w.desired() && int(w.Status.Replicas) <= w.desired() || w.hold() != ""
 				operands[ref] = &Operand{Ref: ref, Owner: owner.UID, Ready: w.observed() && rolled && w.available() >= w.desired()}
 			}

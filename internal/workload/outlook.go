@@ -97,7 +97,7 @@ func (o outlook) findings() []finding.Finding {
 		}
 	}
 	for _, r := range o.rolls {
-		found = slices.Concat(found, o.aboutPods(r), o.aboutBudgets(r), o.aboutLeader(r))
+		found = slices.Concat(found, o.aboutPods(r), aboutNodes(r), o.aboutBudgets(r), o.aboutLeader(r))
 	}
 	for _, g := range o.gates {
 		found = append(found, o.aboutGate(g)...)
@@ -124,6 +124,21 @@ func (o outlook) aboutPods(r roll) []finding.Finding {
 			fmt.Sprintf("its rollout goes down to %d ready pods, and the profile asks for at least %d", r.floor(), minimum), surgeFix)
 	default:
 		return nil
+	}
+	return []finding.Finding{f}
+}
+
+// aboutNodes counts as the DaemonSet controller does: each node without a ready pod takes one of maxUnavailable, and none of maxSurge.
+func aboutNodes(r roll) []finding.Finding {
+	bad, allowed := r.now.UnreadyNodes(), r.desired()-r.floor()
+	if allowed == 0 || len(bad) < allowed || count(r.now.Pods(), pod.Ready) == 0 {
+		return nil
+	}
+	f := finding.Warn(finding.RolloutStalls, r.ref().String(), r.ref().String(),
+		fmt.Sprintf("its pods are unready on %d nodes and its maxUnavailable allows %d, so the other nodes will not roll unless the new version turns ready on those", len(bad), allowed),
+		fmt.Sprintf("Repair the nodes, or set rollingUpdate: {maxUnavailable: %d} in the profile.", len(bad)+1))
+	for _, node := range bad {
+		f.Touches("Node/" + node)
 	}
 	return []finding.Finding{f}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 )
@@ -74,4 +75,11 @@ func TestForeseeKeepsWhatBothVersionsLeaveAlone(t *testing.T) {
 	assert.Equal(t, 0, foresee(read("1", "replicas: 1"), read("2", "replicas: 1"), live).desired())
 	assert.Equal(t, 2, foresee(read("1", "replicas: 1"), read("2", "replicas: 2"), live).desired())
 	assert.False(t, foresee(read("1", ""), read("1", ""), live).replaces)
+}
+
+func TestARuleCoversNewPods(t *testing.T) {
+	for resource, want := range map[string]bool{"pods": true, "pods/*": true, "*": true, "*/*": true, "pods/status": false, "*/status": false} {
+		rule := parse[admissionv1.RuleWithOperations](t, `{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: ["`+resource+`"]}`)
+		assert.Equal(t, want, coversNewPods(*rule), resource)
+	}
 }

@@ -3,10 +3,13 @@ package workload
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay/internal/kube"
@@ -34,6 +37,26 @@ func (w Webhook) Service() kube.Ref {
 // FailsClosed reports whether requests are refused while the webhook is down.
 func (w Webhook) FailsClosed() bool {
 	return w.FailurePolicy == nil || *w.FailurePolicy == admissionv1.Fail
+}
+
+// Covers reports whether a list in a webhook's rule holds the name, or the wildcard.
+func Covers[T ~string](list []T, name T) bool {
+	return slices.Contains(list, name) || slices.Contains(list, "*")
+}
+
+// ResourcesOf returns a rule's resources. A pattern for all of a resource's subresources matches the resource too.
+func ResourcesOf(rule admissionv1.Rule) []string {
+	var names []string
+	for _, pattern := range rule.Resources {
+		names = append(names, strings.TrimSuffix(pattern, "/*"))
+	}
+	return names
+}
+
+// Selects takes no selector for all, as the API server does for a webhook.
+func Selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return selector == nil || err == nil && parsed.Matches(set)
 }
 
 // ServiceRef names a Service.

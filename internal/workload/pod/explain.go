@@ -63,13 +63,21 @@ func Explain(ctx context.Context, c *kube.Client, pods []*corev1.Pod) []Log {
 func Warnings(ctx context.Context, c *kube.Client, namespace string, object types.UID) []string {
 	events, _ := kube.For[corev1.Event](c, kube.Events, namespace).List(ctx, kube.Selection{Fields: "type=Warning,involvedObject.uid=" + string(object)})
 	slices.SortFunc(events, func(a, b *corev1.Event) int {
-		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(lastSeen(a).Compare(lastSeen(b)), cmp.Compare(a.Name, b.Name))
 	})
 	var lines []string
 	for _, event := range events[max(0, len(events)-maxEvents):] {
 		lines = append(lines, clip(event.Reason+": "+event.Message))
 	}
 	return lines
+}
+
+// lastSeen also reads events of the newer API, such as the scheduler's, which leave lastTimestamp empty.
+func lastSeen(event *corev1.Event) time.Time {
+	if event.Series != nil {
+		return event.Series.LastObservedTime.Time
+	}
+	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
 }
 
 func tail(ctx context.Context, c *kube.Client, p *corev1.Pod, container corev1.ContainerStatus) []string {

@@ -53,3 +53,12 @@ func TestUnpullable(t *testing.T) {
 		assert.Equal(t, tc.hopeless, Unpullable(p, now) != nil, tc.waiting)
 	}
 }
+
+func TestLastSeenReadsEventsOfBothAPIs(t *testing.T) {
+	const first, last = `"2030-01-01T00:00:00.000000Z"`, `"2031-01-01T00:00:00.000000Z"`
+	for _, text := range []string{"lastTimestamp: " + last, "eventTime: " + last, "{eventTime: " + first + ", series: {lastObservedTime: " + last + "}}"} {
+		var event corev1.Event
+		require.NoError(t, yaml.UnmarshalStrict([]byte(text), &event))
+		assert.Equal(t, 2031, lastSeen(&event).UTC().Year(), text)
+	}
+}
