@@ -57,13 +57,14 @@ var operatorKinds = []kind{
 			}
 			s.reconciles()
 		}},
-		{name: "an object is beyond what the new version supports", play: failsToWork(operator(target, "maxReplicas: 2"), harness.Env{"BELAY_TIMEOUT": shortWait}, "", "w1")},
+		{name: "an object is beyond what the new version supports", play: failsToWork(operator(target, "maxReplicas: 2"), harness.Env{"BELAY_TIMEOUT": shortWait}, canary, "w1")},
 		{name: "an exact version is the next minor", harmless: true, belayOnly: true, play: func(s *scene) { s.isRoutine(s.fromRepository(target)) }},
 	}},
 
 	{"Every operand restarts at once", []scenario{
 		{name: "their pod template changes", play: func(s *scene) {
 			s.installFleet()
+			s.profile = canary
 			s.warns(operator(target, "operandRevision: '2'"), "operand")
 			for _, name := range fleet {
 				s.has("Deployment/"+name+"-operand", "spec.template.spec.containers.0.env.0.value", "2")

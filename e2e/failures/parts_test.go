@@ -68,6 +68,7 @@ const (
 )
 
 // canary gives up soon enough for a test of an operator that never answers.
+// It queues behind the Widgets that exist, so the new operator has been through those when the short soak begins.
 var canary = sample.Profile + "    timeout: 90s\n"
 
 var (

@@ -149,7 +149,7 @@ func clusterRole(verbs string) string {
 // installAsRunner has upgrades run under an account that may write anything, but grant only what it holds.
 func (s *scene) installAsRunner() {
 	s.T.Helper()
-	s.Env["KUBECONFIG"] = s.Account("[{apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}]")
+	s.Env["KUBECONFIG"] = s.Account("[{apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch, create, update, patch, delete]}]")
 	s.install(bare(installed, widgets, clusterRole("get")))
 	s.populate()
 }

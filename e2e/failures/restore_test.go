@@ -6,10 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"belay/e2e/harness"
 )
 
@@ -29,8 +25,9 @@ var restoreKinds = []kind{
 			w1 := s.installFamily()
 			child := s.Create(ownedBy(w1, credentials))
 			s.meanwhile = func() {
-				owners := s.Client.Resource(schema.GroupVersionResource{Group: s.Group, Version: "v1", Resource: "widgets"}).Namespace(s.Namespace)
-				require.NoError(s.T, owners.Delete(s.T.Context(), "w1", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+				// Deleting with Orphan would spare the child only if the garbage collector had seen it by then.
+				s.Patch(child.Ref, "metadata: {ownerReferences: null}")
+				s.Delete(w1.Ref)
 				s.Await(func() error { return s.Gone(w1.Ref) })
 			}
 			s.Env["BELAY_RECREATE"] = "true"

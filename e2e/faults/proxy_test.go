@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"log"
@@ -18,6 +19,8 @@ import (
 
 	"belay/e2e/harness"
 )
+
+const bookmarkHeader = "X-Bookmark"
 
 // proxy stands between the steps and the API server. It logs their writes, and lets a test interfere with any request.
 type proxy struct {
@@ -51,6 +54,7 @@ func newProxy(c *harness.Case) *proxy {
 		return nil
 	}
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		markBookmark(r)
 		p.mu.Lock()
 		interfere := p.interfere
 		p.mu.Unlock()
@@ -70,10 +74,22 @@ func newProxy(c *harness.Case) *proxy {
 	return p
 }
 
-// isWrite leaves out dry runs, and the Lease's renewals, whose number depends on the clock.
+// isWrite leaves out dry runs, and the writes whose number depends on the clock: the Lease's renewals and a rewrite's bookmarks.
 func isWrite(r *http.Request) bool {
 	renewal := r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/leases/")
-	return r.Method != http.MethodGet && r.URL.Query().Get("dryRun") == "" && !renewal
+	return r.Method != http.MethodGet && r.URL.Query().Get("dryRun") == "" && !renewal && r.Header.Get(bookmarkHeader) == ""
+}
+
+// markBookmark moves what only the body tells into a header, since the body is gone once it has been forwarded.
+func markBookmark(r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if r.Method == http.MethodPatch && bytes.Contains(body, []byte("belay/rewritten-up-to")) {
+		r.Header.Set(bookmarkHeader, "true")
+	}
 }
 
 func (p *proxy) set(interfere interference) {

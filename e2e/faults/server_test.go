@@ -63,6 +63,8 @@ func TestAPIServerRestart(t *testing.T) {
 	u := newUpgrade(t, server.Cluster, false)
 	var afterSettings, afterWidget sync.Once
 	var restarts atomic.Int32
+	// The steps can come to the second write before the API server calls itself ready.
+	var restarting sync.Mutex
 	u.set(func(w http.ResponseWriter, r *http.Request, forward func(http.ResponseWriter)) {
 		restart := false
 		if isWrite(r) && strings.HasSuffix(r.URL.Path, "/configmaps/settings") {
@@ -75,8 +77,10 @@ func TestAPIServerRestart(t *testing.T) {
 			return
 		}
 		forward(httptest.NewRecorder())
+		restarting.Lock()
 		server.StopAPIServer()
 		go func() {
+			defer restarting.Unlock()
 			assert.NoError(t, server.StartAPIServer(t.Context()))
 			restarts.Add(1)
 		}()
