@@ -31,7 +31,7 @@ install: have-kubectl ## Build, push and install (ENGINE=tekton|argo REGISTRY=ho
 	$(if $(CONTEXT)$(KUBECONFIG),,$(error Name the cluster, with CONTEXT=name or KUBECONFIG=file))
 	@$(KUBECTL) get crd $(ENGINE_CRD_$(ENGINE)) >/dev/null || { echo 'The cluster must be reachable, and have $(ENGINE) installed.' >&2; exit 1; }
 	@$(MAKE) $(if $(filter bin,$(BINARIES)),build,build-linux-$(ARCH))
-	@pinned=$$(for folder in $(INSTALLED); do echo ---; kubectl kustomize $$folder; done | \
+	@pinned=$$(for folder in $(INSTALLED); do echo ---; kubectl kustomize $$folder || exit; done | \
 		go run ./images/publish -registry='$(REGISTRY)' -plain-http='$(PLAIN_HTTP)' -version='$(VERSION)' -binaries='$(BINARIES)'); \
 		$(KUBECTL) apply --server-side --force-conflicts -f - <<<"$$pinned"
 
