@@ -18,6 +18,7 @@ const (
 // podFields are the settings that a pod knows of itself. The other engine's label reads as empty.
 var podFields = map[string]string{
 	"BELAY_HOME_NAMESPACE": "metadata.namespace",
+	"BELAY_POD":            "metadata.name",
 	"BELAY_PIPELINERUN":    "metadata.labels['tekton.dev/pipelineRun']",
 	"BELAY_WORKFLOW":       "metadata.labels['workflows.argoproj.io/workflow']",
 }

@@ -41,6 +41,7 @@ type Stage struct {
 	KubeconfigSecret string `env:"BELAY_KUBECONFIG_SECRET" help:"The Secret whose kubeconfig key leads to the cluster to upgrade. Empty: the cluster that the step runs in."`
 	ValuesSecret     string `env:"BELAY_VALUES_SECRET" help:"A Secret whose values.yaml key lies over the profile's values."`
 	HomeNamespace    string `env:"BELAY_HOME_NAMESPACE, default=belay" engine:"-" help:"The namespace of profiles and of the Secrets that they name."`
+	Pod              string `env:"BELAY_POD" steps:"backup" engine:"-" help:"The pod that the step runs in, in the home namespace. The run goes on once all of its containers have started."`
 	RecordNamespace  string `env:"BELAY_RECORD_NAMESPACE" engine:"-" help:"The namespace, in the upgraded cluster, of run records, Leases and backups. Empty: belay, or belay-readonly for a read-only plan."`
 	Results          string `env:"BELAY_RESULTS" engine:"-" help:"A folder in which to write the files state, verdict, version and digest, for an engine to show."`
 

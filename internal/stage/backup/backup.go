@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"belay/internal/kube"
 	"belay/internal/record"
 	"belay/internal/settings"
@@ -64,7 +66,10 @@ func Act(ctx context.Context, s *stage.Session) error {
 			return err
 		}
 	}
-	return s.RunHooks(ctx, "after-backup", s.Profile.Hooks.AfterBackup)
+	if err := s.RunHooks(ctx, "after-backup", s.Profile.Hooks.AfterBackup); err != nil || s.Settings.Pod == "" {
+		return err
+	}
+	return awaitContainers(ctx, kube.For[corev1.Pod](s.Home.Client, kube.Pods, s.Home.Namespace), s.Settings.Pod, s.Settings.Timeout)
 }
 
 func take(ctx context.Context, s *stage.Session, spec snapshot.Spec) (*snapshot.Receipt, error) {
