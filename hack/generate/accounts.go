@@ -59,7 +59,7 @@ func reader() []object {
 		{MatchLabels: map[string]string{"belay/aggregate-to-reader": "true"}},
 		{MatchLabels: map[string]string{"rbac.authorization.k8s.io/aggregate-to-view": "true"}},
 	}}
-	writes := []string{"create", "update", "patch", "delete", "deletecollection"}
+	writes := []string{"create", "update", "patch", "delete"}
 	return append(
 		[]object{namespace(readerNamespace), serviceAccount(readerAccount), reads, aggregate, clusterRoleBinding(readerAccount)},
 		role(readerNamespace, readerAccount, readerAccount,

@@ -200,6 +200,24 @@ func TestWhatTheServerMadeOfKubectlsManifestIsNoEdit(t *testing.T) {
 	})
 }
 
+func TestAKeyThatKubectlAddedToAListsItemIsAnEdit(t *testing.T) {
+	eachMethod(t, func(w world) {
+		w.id.Manifests = true
+		role := func(rule string) string {
+			return `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [{apiGroups: [""], resources: [secrets], ` + rule + `}]}`
+		}
+		narrowed := w.parse(role("verbs: [get], resourceNames: [only]"))[0]
+		roles, err := w.client.Objects(w.Context(), kube.RefOf(narrowed))
+		require.NoError(w, err)
+		live, err := roles.Create(w.Context(), narrowed, kube.Write{FieldManager: "kubectl-client-side-apply"})
+		require.NoError(w, err)
+		set := change.Forward(w.plan(role("verbs: [get]"), role("verbs: [get, watch]")))
+		decision, err := set.Decide(set.Pairs[0], live)
+		require.NoError(w, err)
+		assert.Equal(w, []change.Drift{{Path: "rules", Managers: []string{"kubectl-client-side-apply"}}}, decision.Overwritten)
+	})
+}
+
 func TestAFailedRevisionIsNoHandEdit(t *testing.T) {
 	eachMethod(t, func(w world) {
 		deployed, failed, target := configMap("c", map[string]string{"a": "1"}), configMap("c", map[string]string{"a": "broken", "b": "broken"}), configMap("c", map[string]string{"a": "1", "c": "1"})

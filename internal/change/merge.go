@@ -173,6 +173,12 @@ func sameQuantity(declared, live any) bool {
 	return errA == nil && errB == nil && a.Cmp(b) == 0
 }
 
+// defaultedFields are those that the API server adds within lists, and within the parts of a pod or webhook that a release may drop.
+var defaultedFields = []string{
+	"apiGroup", "apiVersion", "defaultMode", "divisor", "failurePolicy", "failureThreshold", "imagePullPolicy", "matchPolicy", "path", "periodSeconds",
+	"protocol", "reinvocationPolicy", "scheme", "scope", "successThreshold", "targetPort", "terminationMessagePath", "terminationMessagePolicy", "timeoutSeconds",
+}
+
 // storedAs reports whether live is the declared value but for added defaults, and the server's spelling of amounts.
 func storedAs(at fieldPath, declared, live any) bool {
 	switch declared := declared.(type) {
@@ -180,6 +186,10 @@ func storedAs(at fieldPath, declared, live any) bool {
 		liveMap, same := live.(map[string]any)
 		for key, value := range declared {
 			same = same && storedAs(at.field(key), value, liveMap[key])
+		}
+		for key, value := range liveMap {
+			fields, isMap := value.(map[string]any)
+			same = same && (declared[key] != nil || isMap && len(fields) == 0 || slices.Contains(defaultedFields, key))
 		}
 		return same
 	case []any:

@@ -1,6 +1,7 @@
 package crd
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -41,27 +42,25 @@ func (s *session) narrow(ctx context.Context, goal *CRD, way direction) error {
 		marks = restoreMarks
 	}
 	var held, dropped Tally
-	finish := func() error {
-		_, err := s.advance(ctx, goal, marks, func(live *CRD, _ rules) *CRD {
-			next := final(live, goal)
-			if len(held.Findings()) > 0 {
-				for _, v := range next.Spec.Versions {
-					if Version(wide, v.Name) != nil {
-						shape.Graft(SchemaOf(next, v.Name), SchemaOf(wide, v.Name))
-					}
+	finish := update{goal: goal, marks: marks, next: func(live *CRD, _ rules) *CRD {
+		next := final(live, goal)
+		if len(held.Findings()) > 0 {
+			for _, v := range next.Spec.Versions {
+				if Version(wide, v.Name) != nil {
+					shape.Graft(SchemaOf(next, v.Name), SchemaOf(wide, v.Name))
 				}
 			}
-			return next
-		})
-		return err
-	}
+		}
+		return next
+	}}
 
 	pruned, err := pruningBetween(SchemaOf(wide, version), SchemaOf(goal, version))
 	if err != nil {
 		return err
 	}
 	if pruned == nil || version == "" {
-		return finish()
+		_, err := s.put(ctx, finish)
+		return err
 	}
 	err = s.guarded(ctx, wide, version, finish, func(object *unstructured.Unstructured) bool {
 		var keep, drop []finding.Finding
@@ -85,9 +84,9 @@ func (s *session) narrow(ctx context.Context, goal *CRD, way direction) error {
 	return err
 }
 
-// guarded shows inspect every object, then calls write. It calls write again if inspect objects to something that was
+// guarded shows inspect every object, then makes the update. It makes it again if inspect objects to something that was
 // written in between: such a value is hidden by then, but stays stored until the object's next write.
-func (s *session) guarded(ctx context.Context, def *CRD, version string, write func() error, inspect func(*unstructured.Unstructured) (objects bool)) error {
+func (s *session) guarded(ctx context.Context, def *CRD, version string, u update, inspect func(*unstructured.Unstructured) (objects bool)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var objected atomic.Bool
@@ -97,23 +96,47 @@ func (s *session) guarded(ctx context.Context, def *CRD, version string, write f
 		}
 		return objected.Load()
 	}
-	var late <-chan struct{}
-	err := errWatchBroke
-	for attempt := 0; attempt < attempts && errors.Is(err, errWatchBroke) && !objected.Load(); attempt++ {
-		err = s.client.Settle(ctx, func(ctx context.Context) (err error) {
+	for range attempts {
+		var late <-chan struct{}
+		err := s.client.Settle(ctx, func(ctx context.Context) (err error) {
 			late, err = s.scanAndFollow(ctx, def, version, look)
 			return err
 		})
+		keepsAll := objected.Load()
+		if errors.Is(err, errWatchBroke) && !keepsAll {
+			continue
+		}
+		if err != nil && !errors.Is(err, errWatchBroke) {
+			return fmt.Errorf("looking for values that its final schema would drop: %w", err)
+		}
+		// The update itself ends the watch, so only a CRD that is still wide shows that it broke.
+		u.veto = func(live *CRD) error {
+			if hasEnded(late) && !objected.Load() && bytes.Equal(mustJSON(SchemaOf(live, version)), mustJSON(SchemaOf(def, version))) {
+				return errWatchBroke
+			}
+			return nil
+		}
+		if _, err = s.put(ctx, u); errors.Is(err, errWatchBroke) {
+			continue
+		} else if err != nil || keepsAll {
+			return err
+		}
+		if awaitClosed(ctx, late, lateWrites); objected.Load() {
+			u.urgent = true
+			_, err = s.put(ctx, u)
+		}
+		return cmp.Or(err, context.Cause(ctx))
 	}
-	if err != nil && (!errors.Is(err, errWatchBroke) || !objected.Load()) {
-		return fmt.Errorf("looking for values that its final schema would drop: %w", err)
+	return fmt.Errorf("looking for values that its final schema would drop: %w", errWatchBroke)
+}
+
+func hasEnded(watch <-chan struct{}) bool {
+	select {
+	case <-watch:
+		return true
+	default:
+		return false
 	}
-	keepsAll := objected.Load()
-	if err := write(); err != nil || keepsAll {
-		return err
-	}
-	awaitClosed(ctx, late, lateWrites)
-	return write()
 }
 
 // scanAndFollow fails if the watch ends before the scan does, since a write behind the scan would go unseen.
@@ -126,12 +149,10 @@ func (s *session) scanAndFollow(ctx context.Context, def *CRD, version string, l
 		look(object)
 		return nil
 	})
-	select {
-	case <-ended:
+	if hasEnded(ended) {
 		return nil, cmp.Or(err, errWatchBroke)
-	default:
-		return ended, err
 	}
+	return ended, err
 }
 
 func keptWide(def *CRD, path string) finding.Finding {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"belay/internal/kube"
@@ -82,8 +83,12 @@ func (s *session) switchStorage(ctx context.Context, m move, draining *sync.Wait
 	if m.stage != nil {
 		var closed <-chan struct{}
 		if Storage(m.stage(live, goalRules)) != Storage(live) {
+			closed, err = follow(ctx, s.client.WithPatience(watchPatience), live, Readable(live), func(*unstructured.Unstructured) bool { return false })
 			// No watch opens while the conversion webhook is down, which the proof goes on to report.
-			closed, _ = follow(ctx, s.client.WithPatience(watchPatience), live, Readable(live), func(*unstructured.Unstructured) bool { return false })
+			// Otherwise, with no watch to go by, wait as long as any request can last.
+			if apierrors.IsTooManyRequests(err) && !kube.WebhookDown(err) {
+				closed = make(chan struct{})
+			}
 		}
 		if live, err = s.advance(ctx, m.goal, leaveMarks, m.stage); err != nil {
 			return err
@@ -101,13 +106,13 @@ func (s *session) proveOrFallBack(ctx context.Context, m move) error {
 		return err
 	}
 	// Left as it is, the storage version would take the values at each object's next write.
-	_, undoErr := s.advance(ctx, m.goal, leaveMarks, func(live *CRD, _ rules) *CRD {
+	_, undoErr := s.put(ctx, update{goal: m.goal, marks: leaveMarks, urgent: true, next: func(live *CRD, _ rules) *CRD {
 		next := live.DeepCopy()
 		if Version(next, m.fallback) != nil {
 			setStorage(next, m.fallback)
 		}
 		return next
-	})
+	}})
 	return errors.Join(err, undoErr)
 }
 

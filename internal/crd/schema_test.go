@@ -146,35 +146,41 @@ func TestRestoreKeepsAValueWrittenAtTheLastInstant(t *testing.T) {
 }
 
 func TestRestoreLooksAgainIfItsWatchBreaks(t *testing.T) {
-	f := crdtest.New(t)
-	transition := expandedToModern(f)
-	require.NoError(t, crd.Retreat(t.Context(), f.Client, transition))
-	var cut atomic.Bool
-	var once sync.Once
-	closed := make(chan struct{})
-	breaking := f.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if r.URL.Query().Has("watch") && !cut.Swap(true) {
-			return &http.Response{StatusCode: http.StatusOK, Body: endedStream{closed}}, nil
-		}
-		answer, err := next.RoundTrip(r)
-		if cut.Load() && strings.HasSuffix(r.URL.Path, "/widgets") {
-			once.Do(func() {
-				<-closed
-				f.Apply("v1", "w1", "spec: {size: 1, modern: x}")
-			})
-		}
-		return answer, err
+	requests := map[string]string{"during the scan": "/widgets", "just before the write": "/customresourcedefinitions/"}
+	crdtest.Each(t, requests, func(f *crdtest.Fixture, request string) {
+		transition := expandedToModern(f)
+		require.NoError(f, crd.Retreat(f.Context(), f.Client, transition))
+		var cut atomic.Bool
+		var once sync.Once
+		stream := endedStream{end: make(chan struct{}), closed: make(chan struct{})}
+		breaking := f.Through(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if r.URL.Query().Has("watch") && !cut.Swap(true) {
+				return &http.Response{StatusCode: http.StatusOK, Body: stream}, nil
+			}
+			answer, err := next.RoundTrip(r)
+			if cut.Load() && strings.Contains(r.URL.Path, request) {
+				once.Do(func() {
+					close(stream.end)
+					<-stream.closed
+					f.Apply("v1", "w1", "spec: {size: 1, modern: x}")
+				})
+			}
+			return answer, err
+		})
+		report, err := crd.Restore(f.Context(), breaking, transition)
+		require.NoError(f, err)
+		assert.Equal(f, []string{"warn schema-kept-wide:spec.modern"}, f.Serious(report.Findings))
+		f.Holds("v1", "w1", "spec: {size: 1, modern: x, mode: auto}")
 	})
-	report, err := crd.Restore(t.Context(), breaking, transition)
-	require.NoError(t, err)
-	assert.Equal(t, []string{"warn schema-kept-wide:spec.modern"}, f.Serious(report.Findings))
-	f.Holds("v1", "w1", "spec: {size: 1, modern: x, mode: auto}")
 }
 
-// endedStream is a watch that ends at once, and tells when its reader has noticed.
-type endedStream struct{ closed chan struct{} }
+// endedStream is a watch that ends on request, and tells when its reader has noticed.
+type endedStream struct{ end, closed chan struct{} }
 
-func (endedStream) Read([]byte) (int, error) { return 0, io.EOF }
+func (s endedStream) Read([]byte) (int, error) {
+	<-s.end
+	return 0, io.EOF
+}
 
 func (s endedStream) Close() error {
 	close(s.closed)

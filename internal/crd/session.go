@@ -49,11 +49,9 @@ func run(c *kube.Client, t Transition, act func(*session, []Route) error) (Repor
 
 func (r Route) name() string { return r.To.Name }
 
-// settleInTurn is Settle for a write to a CRD.
+// settleInTurn is Settle for a write to a CRD. The wait for a turn uses up none of its patience.
 func (s *session) settleInTurn(ctx context.Context, attempt func(context.Context) error) error {
-	return s.client.Settle(ctx, func(ctx context.Context) error {
-		return s.turns.do(ctx, func() error { return attempt(ctx) })
-	})
+	return s.turns.do(ctx, func() error { return s.client.Settle(ctx, attempt) })
 }
 
 func (s *session) note(name string, change func(*Facts)) {

@@ -36,20 +36,43 @@ func (s *session) observe(ctx context.Context, name string) (*CRD, error) {
 	return live, nil
 }
 
-// advance brings a CRD to a stage on the way to the goal, and waits until that is served. A CRD that is there already gets no write.
+// update is a write that brings a CRD to a stage on the way to the goal.
+type update struct {
+	goal  *CRD
+	marks marking
+	next  stage
+	// urgent skips the queue, for a write until which values are being lost.
+	urgent bool
+	// veto, if set, sees the live CRD just before each attempt.
+	veto func(live *CRD) error
+}
+
+func (s *session) advance(ctx context.Context, goal *CRD, marks marking, next stage) (*CRD, error) {
+	return s.put(ctx, update{goal: goal, marks: marks, next: next})
+}
+
+// put makes the update, and waits until it is served. A CRD that is there already gets no write.
 // It replaces the whole spec, since a patch or an apply would leave behind fields that other managers own.
-func (s *session) advance(ctx context.Context, goal *CRD, marks marking, next stage) (live *CRD, err error) {
-	sent := false
-	err = s.settleInTurn(ctx, func(ctx context.Context) error {
-		if live, err = s.observe(ctx, goal.Name); err != nil {
+func (s *session) put(ctx context.Context, u update) (live *CRD, err error) {
+	sent, settle := false, s.settleInTurn
+	if u.urgent {
+		settle = s.client.Settle
+	}
+	err = settle(ctx, func(ctx context.Context) error {
+		if live, err = s.observe(ctx, u.goal.Name); err != nil {
 			return err
 		}
-		written, err := s.replace(ctx, live, goal, marks, next, false)
+		if u.veto != nil {
+			if err := u.veto(live); err != nil {
+				return err
+			}
+		}
+		written, err := s.replace(ctx, live, u.goal, u.marks, u.next, false)
 		sent = sent || written != live
 		if err != nil {
 			return err
 		}
-		live, err = s.cede(ctx, written, goal)
+		live, err = s.cede(ctx, written, u.goal)
 		return err
 	})
 	if err != nil || !sent {

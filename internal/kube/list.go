@@ -26,6 +26,8 @@ const (
 	pageBytes     = 4 << 20
 	// pageTime bounds the server's work where the reply does not show it: the metadata alone of large objects.
 	pageTime = 2 * time.Second
+	// slowPageSize is a floor under that, since a slow server is no faster with smaller pages.
+	slowPageSize = 100
 )
 
 // Selection narrows a list or a watch.
@@ -91,7 +93,8 @@ type page struct {
 // nextLimit expects the next objects to be like these.
 func (p page) nextLimit() int {
 	items := max(1, len(p.items))
-	return max(1, min(maxPageSize, pageBytes*items/p.bytes, int(pageTime*time.Duration(items)/max(1, p.took))))
+	inTime := max(slowPageSize, int(pageTime*time.Duration(items)/max(1, p.took)))
+	return max(1, min(maxPageSize, pageBytes*items/p.bytes, inTime))
 }
 
 // pages asks for the next page before it visits one, so that the API server and the visitor work at the same time.

@@ -169,7 +169,6 @@ rules:
   - update
   - patch
   - delete
-  - deletecollection
   apiGroups:
   - ""
   resources:
@@ -180,7 +179,6 @@ rules:
   - update
   - patch
   - delete
-  - deletecollection
   apiGroups:
   - coordination.k8s.io
   resources:
