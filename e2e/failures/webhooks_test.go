@@ -25,6 +25,13 @@ var webhookKinds = []kind{
 			s.refuses(operator(target, "crd: {webhookNamespace: '${NS}-elsewhere'}"), "${NS}-elsewhere")
 			s.holds(func() error { return s.Kept(w1) })
 		}},
+		{name: "the release renames its Service", belayOnly: true, manifests: true, play: func(s *scene) {
+			const conversion = "  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: '${NS}', name: hook}}}}"
+			definition := versioned("v1alpha1", "v1*").YAML() + conversion
+			const service = "{apiVersion: v1, kind: Service, metadata: {name: hook}, spec: {ports: [{port: 443}]}}"
+			s.install(bare(installed, definition, service))
+			s.refuses(bare(target, definition, edited(service, "hook", "renamed")), "Service/${NS}/hook")
+		}},
 		{name: "only the new operator serves it", play: convertsToStable(alphaOnly)},
 		{name: "both operators serve it", harmless: true, play: convertsToStable(alphaStored)},
 	}},

@@ -28,8 +28,8 @@ const (
 
 // Options describes the plan that a check is part of.
 type Options struct {
-	// Rendered holds the new release's other objects, each with its namespace.
-	Rendered []*unstructured.Unstructured
+	// Rendered holds the new release's other objects, and Installed the old one's, each with its namespace.
+	Rendered, Installed []*unstructured.Unstructured
 	// ReadOnly leaves out the dry runs, which need the right to write.
 	ReadOnly bool
 	// Listen, if set, runs each list of all of a resource's objects, and is shown them.

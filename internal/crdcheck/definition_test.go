@@ -87,10 +87,11 @@ func testConversionService(f *crdtest.Fixture) {
 	*crd.Webhook(target) = apiextensionsv1.WebhookClientConfig{Service: &apiextensionsv1.ServiceReference{Namespace: namespace, Name: "widget"}}
 	service := func(name string, port int) *unstructured.Unstructured {
 		return &unstructured.Unstructured{Object: f.YAML(fmt.Sprintf(`{apiVersion: v1, kind: Service, spec: {ports: [{port: %d}]},
-  metadata: {namespace: %s, name: %s, annotations: {meta.helm.sh/release-name: widget}}}`, port, namespace, name))}
+  metadata: {namespace: %s, name: %s}}`, port, namespace, name))}
 	}
+	var installed []*unstructured.Unstructured
 	rendering := func(objects ...*unstructured.Unstructured) []string {
-		return f.Serious(check(f, f.To(target), crdcheck.Options{Rendered: objects}))
+		return f.Serious(check(f, f.To(target), crdcheck.Options{Rendered: objects, Installed: installed}))
 	}
 	unreachable := []string{"block conversion-unreachable"}
 	assert.Equal(f, unreachable, rendering())
@@ -99,7 +100,8 @@ func testConversionService(f *crdtest.Fixture) {
 
 	_, err := kube.For[unstructured.Unstructured](f.Client, kube.Services, namespace).Create(f.Context(), service("widget", 443), kube.Write{})
 	require.NoError(f, err)
-	assert.Empty(f, rendering())
+	assert.Empty(f, rendering(), "the Service is someone else's")
+	installed = append(installed, service("widget", 443))
 	assert.Equal(f, unreachable, rendering(service("renamed", 443)), "the upgrade removes the live Service")
 }
 

@@ -12,6 +12,7 @@ import (
 	"belay/internal/crd"
 	"belay/internal/finding"
 	"belay/internal/kube"
+	"belay/internal/release"
 )
 
 // checkService finds a conversion webhook that nothing will answer. A CRD that only ever has one version never calls its webhook.
@@ -49,13 +50,8 @@ func (k *checker) checkService(ctx context.Context, r crd.Route) ([]finding.Find
 		"Set the chart's values so that the webhook names the operator's Service, in the release's namespace.")}, nil
 }
 
-// removes reports whether a live object that is not rendered belongs to this Helm release, and so goes with the upgrade.
+// removes reports whether a live object that is not rendered is the installed release's, and so goes with the upgrade.
 func (k *checker) removes(live *unstructured.Unstructured) bool {
-	releaseOf := func(object *unstructured.Unstructured) [2]string {
-		annotations := object.GetAnnotations()
-		return [2]string{annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"]}
-	}
-	owner := releaseOf(live)
-	return owner[1] != "" && live.GetAnnotations()["helm.sh/resource-policy"] != "keep" &&
-		slices.ContainsFunc(k.Rendered, func(object *unstructured.Unstructured) bool { return releaseOf(object) == owner })
+	return live.GetAnnotations()[release.PolicyAnnotation] != release.PolicyKeep &&
+		slices.ContainsFunc(k.Installed, func(object *unstructured.Unstructured) bool { return kube.RefOf(object) == kube.RefOf(live) })
 }

@@ -40,7 +40,7 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 		return c.inSlot(ctx, r, c.write)
 	}
 	var body []byte
-	err := c.retry(ctx, passing, func() (err error) {
+	err := c.retry(ctx, Unreachable, func() (err error) {
 		body, err = c.inSlot(ctx, r, c.exchange)
 		return err
 	})
@@ -76,7 +76,7 @@ func (c *Client) write(ctx context.Context, r Request) ([]byte, error) {
 // Stream opens a read whose reply is consumed as it comes, such as a watch or a log. Only the opening retries.
 func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
 	var body io.ReadCloser
-	err := c.retry(ctx, passing, func() (err error) {
+	err := c.retry(ctx, Unreachable, func() (err error) {
 		body, err = c.send(ctx, r)
 		return err
 	})

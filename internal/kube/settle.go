@@ -33,7 +33,7 @@ func (c *Client) Settle(ctx context.Context, attempt func(context.Context) error
 	lost := false
 	err := c.retry(ctx, worthAnotherLook, func() error {
 		err := attempt(ctx)
-		lost = errors.Is(err, ErrOutcomeUnknown) || lost && err != nil && (passing(err) || ctx.Err() != nil)
+		lost = errors.Is(err, ErrOutcomeUnknown) || lost && err != nil && (Unreachable(err) || ctx.Err() != nil)
 		return err
 	})
 	if lost {
@@ -55,18 +55,16 @@ func OffSchema(err error) bool {
 }
 
 // Unreachable reports whether the API server gave no usable answer, as opposed to a refusal.
-func Unreachable(err error) bool { return passing(err) }
+func Unreachable(err error) bool {
+	return mayHaveLanded(err) || statusCode(err) == http.StatusTooManyRequests && !WebhookDown(err)
+}
 
 // Silent reports whether the API server gave no answer at all.
 func Silent(err error) bool { return errors.As(err, &noReply{}) }
 
 func worthAnotherLook(err error) bool {
 	// An API server takes a moment to learn of a CRD's new schema.
-	return passing(err) || WebhookDown(err) || OffSchema(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-}
-
-func passing(err error) bool {
-	return mayHaveLanded(err) || statusCode(err) == http.StatusTooManyRequests && !WebhookDown(err)
+	return Unreachable(err) || WebhookDown(err) || OffSchema(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
 func mayHaveLanded(err error) bool {

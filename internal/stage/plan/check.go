@@ -43,7 +43,9 @@ func (d *Draft) check(ctx context.Context) error {
 		},
 		func(ctx context.Context) ([]finding.Finding, error) {
 			defer overheard.Close()
-			return crdcheck.Check(ctx, s.Cluster, transition, crdcheck.Options{Rendered: d.Plan.To.Objects, ReadOnly: s.Settings.ReadOnly, Listen: overheard.Listen})
+			return crdcheck.Check(ctx, s.Cluster, transition, crdcheck.Options{
+				Rendered: d.Plan.To.Objects, Installed: d.Plan.From.Objects, ReadOnly: s.Settings.ReadOnly, Listen: overheard.Listen,
+			})
 		},
 		func(ctx context.Context) ([]finding.Finding, error) {
 			return workload.Assess(ctx, s.Cluster, withCRDs(&d.Plan.From), withCRDs(&d.Plan.To), s.Profile.RollingUpdate)

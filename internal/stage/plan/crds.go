@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"belay/internal/crd"
 	"belay/internal/fault"
 	"belay/internal/finding"
 	"belay/internal/kube"
@@ -21,22 +21,20 @@ import (
 // crdsAtOnce is low because one CRD can take many megabytes to decode.
 const crdsAtOnce = 4
 
-type definition = apiextensionsv1.CustomResourceDefinition
-
 func (d *Draft) addCRD(object *unstructured.Unstructured, inManifest bool) error {
 	if object.GroupVersionKind().Version != kube.CRDs.Version {
 		d.notServed(object)
 		return nil
 	}
-	var crd definition
+	var def crd.CRD
 	delete(object.Object, "status")
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &def); err != nil {
 		return fault.BadInput("the CRD %s: %w", object.GetName(), err)
 	}
-	if crd.Namespace = ""; inManifest {
-		d.session.Record.Release.Claim(&crd)
+	if def.Namespace = ""; inManifest {
+		d.session.Record.Release.Claim(&def)
 	}
-	d.Plan.To.CRDs = append(slices.DeleteFunc(d.Plan.To.CRDs, func(other definition) bool { return other.Name == crd.Name }), crd)
+	d.Plan.To.CRDs = append(slices.DeleteFunc(d.Plan.To.CRDs, func(other crd.CRD) bool { return other.Name == def.Name }), def)
 	return nil
 }
 
@@ -51,8 +49,8 @@ func (d *Draft) pairCRDs(ctx context.Context) error {
 	}
 	for i, name := range names {
 		live := found[i]
-		var target *definition
-		if at := slices.IndexFunc(shipped, func(crd definition) bool { return crd.Name == name }); at >= 0 {
+		var target *crd.CRD
+		if at := slices.IndexFunc(shipped, func(def crd.CRD) bool { return def.Name == name }); at >= 0 {
 			target = &shipped[at]
 		}
 		object := "CustomResourceDefinition/" + name
@@ -77,13 +75,13 @@ func (d *Draft) pairCRDs(ctx context.Context) error {
 }
 
 // findCRDs gives nil for one that does not exist.
-func (d *Draft) findCRDs(ctx context.Context, names []string) ([]*definition, error) {
-	found := make([]*definition, len(names))
+func (d *Draft) findCRDs(ctx context.Context, names []string) ([]*crd.CRD, error) {
+	found := make([]*crd.CRD, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(crdsAtOnce)
 	for i, name := range names {
 		group.Go(func() (err error) {
-			if found[i], err = kube.For[definition](d.session.Cluster, kube.CRDs, "").Find(ctx, name); err != nil {
+			if found[i], err = kube.For[crd.CRD](d.session.Cluster, kube.CRDs, "").Find(ctx, name); err != nil {
 				return fmt.Errorf("reading the CRD %s: %w", name, err)
 			}
 			return nil
@@ -92,7 +90,7 @@ func (d *Draft) findCRDs(ctx context.Context, names []string) ([]*definition, er
 	return found, group.Wait()
 }
 
-func (d *Draft) leaveForeign(object string, live, target *definition) {
+func (d *Draft) leaveForeign(object string, live, target *crd.CRD) {
 	owned := fmt.Sprintf("%s belongs to release %s", object, release.Owner(live))
 	switch {
 	case target != nil && release.Owner(target) != "":
@@ -110,7 +108,7 @@ func (d *Draft) leaveForeign(object string, live, target *definition) {
 func (d *Draft) reshaped() []schema.GroupKind {
 	var kinds []schema.GroupKind
 	for _, target := range d.Plan.To.CRDs {
-		if !slices.ContainsFunc(d.Plan.From.CRDs, func(live definition) bool {
+		if !slices.ContainsFunc(d.Plan.From.CRDs, func(live crd.CRD) bool {
 			return live.Name == target.Name && equality.Semantic.DeepEqual(live.Spec.Versions, target.Spec.Versions)
 		}) {
 			kinds = append(kinds, schema.GroupKind{Group: target.Spec.Group, Kind: target.Spec.Names.Kind})
