@@ -133,6 +133,17 @@ func TestTheRulesResultStandsWhenTheModelFails(t *testing.T) {
 	}
 }
 
+func TestNoPartOfAnEchoedKeyIsShown(t *testing.T) {
+	const key = "planted-key-that-lies-across-the-cut"
+	echo := func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, strings.Repeat("x", 385)+key, http.StatusUnauthorized)
+	}
+	c, _ := consultation(t, planned(t, subtle), profile.Model{}, map[string][]byte{model.TokenKey: []byte(key)}, echo)
+	said := reviewed(t, c).Model
+	assert.Contains(t, said, "x"+redact.Mask)
+	assert.NotContains(t, said, "planted")
+}
+
 func TestTheLastTurnMustConclude(t *testing.T) {
 	c, server := consultation(t, planned(t, subtle), profile.Model{MaxTurns: 2}, nil, modeltest.Call("notes"), modeltest.Call(quiet))
 	assert.Contains(t, reviewed(t, c).Model, "was consulted")

@@ -103,17 +103,22 @@ func TestAnyNotesGiveShortWarningsAtMost(t *testing.T) {
 		"pigeonPost", "Broker", "Broker.", "v1beta1 ", "spec.", ":", "=", "--", "é\x00\x1b[2J", "\xff", "[a](", strings.Repeat("x", 900),
 	}
 	random := rand.New(rand.NewPCG(6, 6))
+	seen := 0
 	for range 150 {
 		var text strings.Builder
 		for range random.IntN(40) {
 			text.WriteString(pieces[random.IntN(len(pieces))])
 		}
 		for _, f := range review.Read(t.Context(), planned(t, text.String())).Findings {
+			if f.Severity == finding.SeverityWarn {
+				seen++
+			}
 			require.NotEqual(t, finding.SeverityBlock, f.Severity, "%q", &text)
 			require.Less(t, len(f.Message), 1500, "%q", &text)
 			require.NotContains(t, f.Message+f.ID+strings.Join(f.Examples, ""), "\x1b", "%q", &text)
 		}
 	}
+	assert.Greater(t, seen, 10, "too few of the notes gave a warning to check")
 }
 
 func BenchmarkAlarmingOn100KBOfNotes(b *testing.B) {

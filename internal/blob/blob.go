@@ -4,7 +4,6 @@ package blob
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"maps"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"belay/internal/home"
 	"belay/internal/kube"
 )
 
@@ -21,10 +21,10 @@ const (
 	// NameLabel holds the blob's name on each of its chunks.
 	NameLabel = "belay/blob"
 
-	secretType       = corev1.SecretType("belay/chunk")
-	dataKey          = "chunk"
-	lastAnnotation   = "belay/last-chunk"
-	lastAnnotationOn = "true"
+	secretType = corev1.SecretType("belay/chunk")
+	dataKey    = "chunk"
+	// lastKey is in the data of a blob's last chunk alone.
+	lastKey = "last"
 )
 
 // Store holds blobs in one namespace. A blob's name must be a DNS label.
@@ -51,30 +51,15 @@ func (s Store) Write(ctx context.Context, name string, labels map[string]string,
 		}
 		last := n < ChunkSize
 		if last {
-			secret.Annotations = map[string]string{lastAnnotation: lastAnnotationOn}
+			secret.Data[lastKey] = []byte("true")
 		}
-		if err := s.put(ctx, secret); err != nil {
-			return written, fmt.Errorf("writing Secret %s/%s: %w", s.Namespace, secret.Name, err)
+		if err := home.PutSecret(ctx, s.Client, s.Namespace, secret); err != nil {
+			return written, err
 		}
 		if written += n; last {
 			return written, nil
 		}
 	}
-}
-
-func (s Store) put(ctx context.Context, secret *corev1.Secret) error {
-	return s.Client.Settle(ctx, func(ctx context.Context) error {
-		live, err := s.secrets().Find(ctx, secret.Name)
-		switch {
-		case err != nil:
-		case live == nil:
-			_, err = s.secrets().Create(ctx, secret, kube.Write{})
-		case !bytes.Equal(live.Data[dataKey], secret.Data[dataKey]):
-			live.Data, live.Annotations = secret.Data, secret.Annotations
-			_, err = s.secrets().Update(ctx, live.Name, live, kube.Write{})
-		}
-		return err
-	})
 }
 
 // Read streams a blob, a chunk at a time. A missing chunk is a not-found error from the reader.
@@ -120,7 +105,7 @@ func (r *reader) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		r.chunk.Reset(secret.Data[dataKey])
-		r.last = secret.Annotations[lastAnnotation] == lastAnnotationOn
+		_, r.last = secret.Data[lastKey]
 	}
 	return r.chunk.Read(p)
 }

@@ -51,8 +51,13 @@ func Warn(kind Kind, subject, object, message, fix string) Finding {
 
 // Info makes a finding about something that Belay handles.
 func Info(kind Kind, subject, object, message string) Finding {
-	return Finding{ID: ID(kind, subject), Severity: SeverityInfo, Object: object, Message: message, Fix: "Nothing to do."}
+	return Finding{ID: ID(kind, subject), Severity: SeverityInfo, Object: object, Message: message, Fix: noFix}
 }
+
+const noFix = "Nothing to do."
+
+// HasFix reports whether the finding asks anything of its reader.
+func (f Finding) HasFix() bool { return f.Fix != noFix }
 
 // ID joins a kind and its subject into text that is safe in a comma-separated list.
 func ID(kind Kind, subject string) string {

@@ -2,6 +2,7 @@ package gitops
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha1"
 	"encoding/base64"
 	"encoding/json"
@@ -46,6 +47,26 @@ func TestARepositoryAndABranchThatHaveMovedAreFollowed(t *testing.T) {
 	assert.Equal(t, with(helmRelease, "1.1.0"), hub.read(proposal.Branch, filePath))
 	require.Len(t, hub.pulls, 1)
 	assert.Equal(t, "main", hub.pulls[0].Base.Ref)
+}
+
+func TestCommitsOnAWithdrawnPullRequestAreKept(t *testing.T) {
+	hub := &github{commits: []map[string]string{{filePath: with(helmRelease, "1.0.0")}}, branches: map[string]int{"main": 0}}
+	login, change := Login{Token: "right"}, Change{Operator: "widget", Version: "1.1.0"}
+	server := httptest.NewServer(hub)
+	defer server.Close()
+	settings := profile.GitOps{Repository: server.URL + "/platform/clusters", File: filePath, Secret: "git"}
+	first, err := Propose(t.Context(), settings, login, change)
+	require.NoError(t, err)
+	hub.write(first.Branch, "own.yaml", "by a person")
+	_, err = Withdraw(t.Context(), settings, login, "widget", func(context.Context, string) (string, error) { return "it was undone", nil })
+	require.NoError(t, err)
+
+	second, err := Propose(t.Context(), settings, login, change)
+	require.NoError(t, err)
+	assert.Equal(t, first.Number+1, second.Number)
+	kept := first.Branch + "-withdrawn-1"
+	assert.Equal(t, "by a person", hub.read(kept, "own.yaml"))
+	assert.Contains(t, hub.body(first.Number), kept)
 }
 
 // github answers as GitHub's REST API is documented to, for one repository. A commit's ID is its index.

@@ -175,12 +175,16 @@ func (p proposer) advance(ctx context.Context) (Proposal, error) {
 	}
 	// Some moments after a branch is deleted, Gitea closes every pull request from that name, a new one too.
 	if p.host.gitea && len(closed) > 0 {
-		p.branch += fmt.Sprintf("-%d", slices.MaxFunc(closed, func(a, b pull) int { return a.Number - b.Number }).Number)
+		p.branch += fmt.Sprintf("-%d", newest(closed).Number)
 	}
 	if err := p.prepareBranch(ctx, base, original, wanted, closed); err != nil {
 		return Proposal{}, err
 	}
 	return Proposal{}, p.host.openPull(ctx, base.name, p.branch, p.change.Title, p.change.Body)
+}
+
+func newest(pulls []pull) pull {
+	return slices.MaxFunc(pulls, func(a, b pull) int { return a.Number - b.Number })
 }
 
 // read returns the file at a commit or a branch, and what it should hold.
@@ -230,6 +234,9 @@ func (p proposer) prepareBranch(ctx context.Context, base branch, original file,
 		proposed, err := p.host.file(ctx, p.settings.File, existing.commit)
 		used := slices.ContainsFunc(closed, func(each pull) bool { return each.Head.SHA == existing.commit })
 		if err != nil || !used && bytes.Equal(proposed.content, wanted) {
+			return err
+		}
+		if err := p.keepWithdrawn(ctx, existing, closed); err != nil {
 			return err
 		}
 		if err := p.host.deleteBranch(ctx, p.branch); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"belay/internal/markdown"
 	"belay/internal/profile"
@@ -12,6 +13,8 @@ import (
 
 // marked finds the version in a body. A withdrawn one's mark differs from a proposal's, so that it does not count as declined.
 var marked = regexp.MustCompile(`<!-- belay (?:proposes|withdraws) (\S+) -->`)
+
+const withdrawnMark = "<!-- belay withdraws "
 
 // Objection says why a proposed version must not be merged, or returns nothing. Its words must hold no secret.
 type Objection func(ctx context.Context, version string) (string, error)
@@ -45,8 +48,9 @@ func Withdraw(ctx context.Context, settings profile.GitOps, login Login, operato
 		}
 		closed = open[0].URL
 		return Proposal{}, host.closePull(ctx, open[0].Number, fmt.Sprintf(
-			"Belay has closed this pull request, because its evidence no longer holds:\n\n%s\n\nIt opens a new one once a version has been verified again.\n\n<!-- belay withdraws %s -->",
-			markdown.Block(cut(reason, maxBody/2)), version))
+			"Belay has closed this pull request, because its evidence no longer holds:\n\n%s\n\nIt opens a new one once a version has been verified again. "+
+				"Commits that you added here are not carried over. They stay on this branch, or on `%s` if Belay needs the name again.\n\n%s%s -->",
+			markdown.Block(cut(reason, maxBody/2)), keptBranch(open[0]), withdrawnMark, version))
 	})
 	if err != nil {
 		return "", fmt.Errorf("checking the pull request for %s in %s: %w", settings.File, web.Redact(settings.Repository), err)
@@ -55,4 +59,24 @@ func Withdraw(ctx context.Context, settings profile.GitOps, login Login, operato
 		return "", nil
 	}
 	return closed, nil
+}
+
+func keptBranch(withdrawn pull) string {
+	return fmt.Sprintf("%s-withdrawn-%d", withdrawn.Head.Ref, withdrawn.Number)
+}
+
+// keepWithdrawn copies a branch whose last pull request Belay closed, since no person chose to give up the commits on it.
+func (p proposer) keepWithdrawn(ctx context.Context, existing branch, closed []pull) error {
+	if len(closed) == 0 {
+		return nil
+	}
+	last := newest(closed)
+	if last.Head.Ref != p.branch || !strings.Contains(last.Body, withdrawnMark) {
+		return nil
+	}
+	_, err := p.host.branch(ctx, keptBranch(last))
+	if web.IsNotFound(err) {
+		return p.host.createBranch(ctx, keptBranch(last), existing.commit)
+	}
+	return err
 }

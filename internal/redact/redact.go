@@ -54,6 +54,17 @@ func (s *Secrets) Add(value string) {
 	s.replacer = nil
 }
 
+// Union returns a new set with the present values of all the sets.
+func Union(sets ...*Secrets) *Secrets {
+	union := &Secrets{values: map[string]bool{}}
+	for _, s := range sets {
+		s.mu.Lock()
+		maps.Copy(union.values, s.values)
+		s.mu.Unlock()
+	}
+	return union
+}
+
 // AddValues masks the Helm values whose keys say that they are secret.
 func (s *Secrets) AddValues(values map[string]any) {
 	walk(values, false, func(value string, secret bool) {

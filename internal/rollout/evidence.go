@@ -78,6 +78,15 @@ func proofOf(histories []history, from, version string) Proof {
 	return proof
 }
 
+// finalDisproof is a Disproof from the runs that have ended. One that is under way may yet be promoted.
+func finalDisproof(histories []history, version string) string {
+	var ended []history
+	for _, h := range histories {
+		ended = append(ended, history{h.place, slices.DeleteFunc(slices.Clone(h.runs), func(r *record.Record) bool { return r.Reserved })})
+	}
+	return proofOf(ended, version, version).Disproof
+}
+
 // since returns the standing runs from the newest back to the arrival: the one that brought its version, or nil if none did.
 func (h history) since(newest *record.Record) (runs []*record.Record, arrival *record.Record) {
 	for _, r := range h.runs[slices.Index(h.runs, newest):] {

@@ -47,3 +47,29 @@ func TestOnlyAStageThatBeganIsResumedWithoutAdmission(t *testing.T) {
 	require.NoError(t, c.upgrade(ctx, halted, a))
 	assert.Equal(t, record.ServiceVerified, a.State)
 }
+
+func TestTheRecordSaysHowAStageEnded(t *testing.T) {
+	engine := launch.Ending{Error: "pod deleted"}
+	rollback := func(r *record.Record) {
+		r.Steps = []record.StepRun{{Name: settings.Rollback.Name, Error: "no way back"}}
+	}
+	for _, row := range []struct {
+		record *record.Record
+		ending launch.Ending
+		state  record.State
+		reason string
+	}{
+		{promoted("1.1.0"), engine, record.ServiceVerified, "canary"},
+		{promoted("1.1.0", unpromoted), launch.Ending{}, record.OutcomeUnknown, "neither promoted nor rolled back"},
+		{promoted("1.1.0", unpromoted, in(record.Failed)), engine, record.OutcomeUnknown, "pod deleted"},
+		{promoted("1.1.0", rollback, in(record.Failed)), engine, record.Failed, "rollback: no way back"},
+		{promoted("1.1.0", unpromoted, in(record.RolledBack)), engine, record.RolledBack, "pod deleted"},
+		{&record.Record{State: record.Accepted}, engine, record.Failed, "pod deleted"},
+		{nil, launch.Ending{State: record.Blocked, Error: "other bytes"}, record.Blocked, "other bytes"},
+		{nil, launch.Ending{}, record.Failed, "without saying why"},
+	} {
+		state, reason := outcomeOf(row.record, row.ending)
+		assert.Equal(t, row.state, state, reason)
+		assert.Contains(t, reason, row.reason)
+	}
+}

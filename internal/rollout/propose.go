@@ -37,7 +37,7 @@ func (o *operator) withdrawUndone(ctx context.Context) {
 		if err != nil {
 			return "", err
 		}
-		if disproof := proofOf(histories, version, version).Disproof; disproof != "" {
+		if disproof := finalDisproof(histories, version); disproof != "" {
 			return o.home.Secrets.Text(disproof), nil
 		}
 		behind, err := before.behind(ctx, version)

@@ -25,13 +25,23 @@ import (
 
 type score struct{ relevant, found, warnings, falseAlarms int }
 
+// documented is the table in docs/agent.md. The other upgrades score zero throughout.
+var documented = map[string]score{
+	"cert-manager_1.6.3_1.7.0": {2, 1, 3, 1},
+	"karpenter_0.37.0_1.0.0":   {16, 13, 20, 3},
+	"metallb_0.13.12_0.14.3":   {1, 1, 1, 0},
+	"metallb_0.14.9_0.15.2":    {1, 1, 1, 0},
+	"strimzi_0.51.0_1.0.0":     {4, 2, 3, 1},
+}
+
 // warning is a finding that raises the verdict, and the line of the notes that it quotes.
 type warning struct {
 	line int
 	text string
 }
 
-func (s *score) add(t *testing.T, l labels, warnings []warning) {
+func scoreOf(t *testing.T, l labels, warnings []warning) score {
+	s := score{relevant: len(l.Changes), warnings: len(warnings)}
 	found := map[int]bool{}
 	for _, w := range warnings {
 		verdict := "hit"
@@ -48,7 +58,8 @@ func (s *score) add(t *testing.T, l labels, warnings []warning) {
 			t.Logf("MISSED: %s", change.What)
 		}
 	}
-	s.relevant, s.found, s.warnings = s.relevant+len(l.Changes), s.found+len(found), s.warnings+len(warnings)
+	s.found = len(found)
+	return s
 }
 
 // TestReviewOnTheCorpus scores the rules, or with BELAY_EVAL_URL the rules and a model together.
@@ -75,7 +86,11 @@ func TestReviewOnTheCorpus(t *testing.T) {
 				warnings = append(warnings, ask(t, endpoint, c, report)...)
 			}
 			t.Logf("alarming: %t; %d changes", notes.Alarming(c.Notes), len(report.Outcomes))
-			total.add(t, all[folder], warnings)
+			own := scoreOf(t, all[folder], warnings)
+			total = score{total.relevant + own.relevant, total.found + own.found, total.warnings + own.warnings, total.falseAlarms + own.falseAlarms}
+			if endpoint == nil {
+				assert.Equal(t, documented[folder], own, "docs/agent.md states these figures")
+			}
 			assert.True(t, notes.Alarming(c.Notes) || len(all[folder].Changes) == 0, "a rollout would not have these notes reviewed")
 		})
 	}

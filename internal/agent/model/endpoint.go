@@ -12,6 +12,7 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"belay/internal/profile"
+	"belay/internal/redact"
 )
 
 const (
@@ -27,6 +28,8 @@ const (
 type Endpoint struct {
 	settings profile.Model
 	chat     openai.ChatCompletionService
+	// key masks the API key, which a server may echo.
+	key *redact.Secrets
 }
 
 // Open contacts nothing. The secret is the data of the Secret that the settings name, or nil.
@@ -45,13 +48,15 @@ func Open(settings profile.Model, secret map[string][]byte) (*Endpoint, error) {
 	// The evidence goes to the address that the profile names, and to no other.
 	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	options := []option.RequestOption{option.WithBaseURL(settings.URL), option.WithHTTPClient(client), option.WithMaxRetries(retries), option.WithMiddleware(bounded)}
+	mask := &redact.Secrets{}
 	if key := strings.TrimSpace(string(secret[TokenKey])); key != "" {
 		options = append(options, option.WithAPIKey(key))
+		mask.Add(key)
 	} else if secret != nil && secret[CAKey] == nil {
 		return nil, errors.New("the model's Secret has neither the key token nor ca.crt")
 	}
 	// openai.NewClient would add a default host, and keys and headers from the environment.
-	return &Endpoint{settings.WithDefaults(), openai.NewChatCompletionService(options...)}, nil
+	return &Endpoint{settings.WithDefaults(), openai.NewChatCompletionService(options...), mask}, nil
 }
 
 // Name is the model's name.

@@ -122,7 +122,8 @@ func (e *Endpoint) turn(ctx context.Context, c *conversation) (*openai.ChatCompl
 	reply, err := e.chat.New(ctx, c.request, option.WithResponseInto(&response))
 	if err != nil && response != nil && response.StatusCode >= http.StatusBadRequest {
 		words, _ := io.ReadAll(response.Body)
-		return nil, fmt.Errorf("the endpoint answered %d: %.400s", response.StatusCode, strings.Join(strings.Fields(string(words)), " "))
+		// Masking comes before the cut, since half a key would not be recognised.
+		return nil, fmt.Errorf("the endpoint answered %d: %.400s", response.StatusCode, strings.Join(strings.Fields(e.key.Text(string(words))), " "))
 	}
 	if err != nil {
 		return nil, err

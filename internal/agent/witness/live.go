@@ -24,7 +24,7 @@ import (
 // learnSecrets reads the Secrets that the operator's pods could mount, and so could print.
 func (w *Witness) learnSecrets(ctx context.Context) error {
 	const longestCredential = 8 << 10
-	secrets, s := w.session.Result.Secrets, w.session
+	s := w.session
 	namespaces := []string{s.Record.Release.Namespace}
 	for _, object := range slices.Concat(w.facts.Plan.From.Everything(), w.facts.Plan.To.Everything()) {
 		if spec, _ := object.Object["spec"].(map[string]any); spec["template"] != nil && object.GetNamespace() != "" {
@@ -38,7 +38,7 @@ func (w *Witness) learnSecrets(ctx context.Context) error {
 			for _, value := range secret.Data {
 				// A log has one line of a value at a time.
 				for line := range strings.Lines(string(value[:min(len(value), longestCredential)])) {
-					secrets.Add(line)
+					w.mountable.Add(line)
 				}
 			}
 			return nil
@@ -68,6 +68,7 @@ func (w *Witness) simulate(ctx context.Context, version string) ([]finding.Findi
 	if !slices.ContainsFunc(w.facts.Versions, func(v source.Version) bool { return v.Number == version }) {
 		return nil, errors.New("the source does not offer that version")
 	}
+	slog.Info(fmt.Sprintf("Simulating a plan for %s. The findings and the verdict that follow are the simulation's, and not the run's", version))
 	s, p, looked := *w.session, *w.session.Profile, w.session.Record
 	s.Profile, p.Version, s.Records = &p, version, record.Store{Client: s.Home.Client, Namespace: settings.ReadOnlyNamespace}
 	s.Settings.ReadOnly, s.Settings.PlanOnly, s.Settings.Environment = true, true, looked.Environment

@@ -11,6 +11,7 @@ import (
 	"belay/internal/agent/evidence"
 	"belay/internal/agent/usage"
 	"belay/internal/profile"
+	"belay/internal/redact"
 	"belay/internal/source"
 	"belay/internal/stage"
 	"belay/internal/step"
@@ -25,7 +26,11 @@ type Witness struct {
 	session *stage.Session
 	origin  source.Source
 	facts   *evidence.Case
+	// mountable is kept apart from the session's mask, which a whole rollout shares: many of its values are ordinary words.
+	mountable redact.Secrets
 }
+
+func (w *Witness) mask() *redact.Secrets { return redact.Union(w.session.Result.Secrets, &w.mountable) }
 
 // Gather reads the session's run, with a client that refuses every write, whatever the account or a kubeconfig would allow.
 func Gather(ctx context.Context, s stage.Session, origin source.Source, notes []source.Note) (*Witness, error) {
@@ -37,13 +42,12 @@ func Gather(ctx context.Context, s stage.Session, origin source.Source, notes []
 		return nil, err
 	}
 	facts.Notes = notes
-	return &Witness{&s, origin, facts}, nil
+	return &Witness{session: &s, origin: origin, facts: facts}, nil
 }
 
 // Briefing returns what a step starts from.
 func (w *Witness) Briefing(ctx context.Context) desk.Briefing {
 	var briefing desk.Briefing
-	secrets := w.session.Result.Secrets
 	if model := w.facts.Profile.Agent.Model; model != (profile.Model{}) {
 		err := w.learnSecrets(ctx)
 		if err == nil && model.Secret != "" {
@@ -52,10 +56,10 @@ func (w *Witness) Briefing(ctx context.Context) desk.Briefing {
 			maps.DeleteFunc(briefing.ModelSecret, func(key string, _ []byte) bool { return key != "token" && key != "ca.crt" })
 		}
 		if err != nil {
-			briefing.ModelBarred = secrets.Text(err.Error())
+			briefing.ModelBarred = w.mask().Text(err.Error())
 		}
 	}
-	briefing.Case = w.facts.Masked(secrets)
+	briefing.Case = w.facts.Masked(w.mask())
 	return briefing
 }
 
@@ -71,7 +75,7 @@ func (w *Witness) Answer(ctx context.Context, q desk.Question) (answer desk.Answ
 	default:
 		err = errors.New("there is no such topic")
 	}
-	secrets := w.session.Result.Secrets
+	secrets := w.mask()
 	if err != nil {
 		return desk.Answer{}, errors.New(secrets.Text(err.Error()))
 	}
@@ -81,7 +85,7 @@ func (w *Witness) Answer(ctx context.Context, q desk.Question) (answer desk.Answ
 
 // survey masks the texts that come from objects. Its values are the question's own.
 func (w *Witness) survey(ctx context.Context, terms []usage.Term) usage.Survey {
-	secrets, survey := w.session.Result.Secrets, w.facts.Survey(ctx, terms)
+	secrets, survey := w.mask(), w.facts.Survey(ctx, terms)
 	survey.Unread = secrets.Lines(survey.Unread)
 	for i, kind := range survey.Kinds {
 		survey.Kinds[i].Examples = secrets.Lines(kind.Examples)
