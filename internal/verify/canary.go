@@ -84,6 +84,12 @@ func (k checker) raiseCanary(ctx context.Context, until condition) (*unstructure
 	object := k.subject.canary(k.Check)
 	ref := kube.RefOf(object)
 	api, err := k.client.Objects(ctx, ref)
+	if err == nil {
+		err = k.secrets().drop(ctx)
+	}
+	if err == nil {
+		err = k.secrets().noteAbsent(ctx, object)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +127,7 @@ func (k checker) raiseCanary(ctx context.Context, until condition) (*unstructure
 // removeCanary waits until the operator has let the canary go. Under the new version one that stays is a fault,
 // and the old version gets its turn in the rollback. Under the old version nobody else will come, so Belay lets it go.
 func (k checker) removeCanary(ctx context.Context, live *unstructured.Unstructured) error {
-	err := hook.Remove(ctx, k.client, live, k.limitForRemoval())
+	err := k.deleteCanary(ctx, live, k.limitForRemoval())
 	if !errors.Is(err, hook.ErrLingers) || !k.subject.Returning && k.occasion != before {
 		return err
 	}
@@ -147,7 +153,7 @@ func (k checker) removeCanary(ctx context.Context, live *unstructured.Unstructur
 	if k.find != nil {
 		k.find(released)
 	}
-	return hook.Remove(ctx, k.client, live, k.limitForRemoval())
+	return k.deleteCanary(ctx, live, k.limitForRemoval())
 }
 
 func (k checker) limitForRemoval() time.Duration {
@@ -163,8 +169,26 @@ func (k checker) dropCanary(ctx context.Context, wait time.Duration) error {
 	if errors.Is(err, fault.ErrBadInput) {
 		return nil
 	}
-	if live == nil || err != nil {
+	if err != nil {
 		return err
 	}
-	return hook.Remove(ctx, k.client, live, wait)
+	if live == nil {
+		return k.secrets().drop(ctx)
+	}
+	return k.deleteCanary(ctx, live, wait)
+}
+
+// deleteCanary also deletes the Secrets that were made for it. It claims them twice: in case it is killed, and in case the operator was still at work.
+func (k checker) deleteCanary(ctx context.Context, live *unstructured.Unstructured, wait time.Duration) error {
+	secrets := k.secrets()
+	if err := secrets.claim(ctx, live); err != nil {
+		return err
+	}
+	if err := hook.Remove(ctx, k.client, live, wait); err != nil {
+		return err
+	}
+	if err := secrets.claim(ctx, live); err != nil {
+		return err
+	}
+	return secrets.drop(ctx)
 }

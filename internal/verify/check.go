@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"belay/internal/finding"
 	"belay/internal/kube"
 	"belay/internal/profile"
@@ -59,8 +61,12 @@ func (k checker) admit(ctx context.Context) (err error) {
 	switch {
 	case k.Canary != nil:
 		// An operator that is down may be the very reason for the upgrade.
-		if _, err = k.findCanary(ctx); kube.WebhookDown(err) {
+		var earlier *unstructured.Unstructured
+		if earlier, err = k.findCanary(ctx); kube.WebhookDown(err) {
 			return nil
+		}
+		if earlier == nil && err == nil {
+			err = k.secrets().admit(ctx)
 		}
 	case k.HTTP != nil:
 		_, err = k.connect(ctx, k.HTTP.Endpoint)

@@ -52,6 +52,7 @@ func TestWebhooks(t *testing.T) {
 		findings                        []string
 	}{
 		{name: "answers", operations: "CREATE, UPDATE", before: "admit", after: "admit", stored: true},
+		{name: "swallows a request, as a pod that has gone does", operations: "CREATE, UPDATE", before: "admit", after: "hang once", stored: true},
 		{name: "stops answering", operations: "CREATE, UPDATE", before: "admit", after: "fail", stored: true, failure: "failed calling webhook"},
 		{name: "stops answering with no object", operations: "CREATE, UPDATE", before: "admit", after: "fail", failure: "failed calling webhook"},
 		{name: "stops answering creations", operations: "CREATE", before: "admit", after: "fail", stored: true, failure: "failed calling webhook"},

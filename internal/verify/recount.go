@@ -147,7 +147,7 @@ func (r *recount) findings() []finding.Finding {
 		"Expect the same in the next environment, and upgrade it in a maintenance window."))
 	if census := r.baseline.Census; census.Unhealthy+census.Unready > 0 {
 		found = append(found, finding.Warn(finding.ExistingFault, "health", "custom resources",
-			fmt.Sprintf("before the upgrade, %d custom resources were unhealthy and %d operands were not ready", census.Unhealthy, census.Unready),
+			fmt.Sprintf("before the upgrade, %d custom resources were unhealthy and %d operands were not ready.", census.Unhealthy, census.Unready),
 			"Look at them. The upgrade did not cause this."))
 	}
 	return found

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -193,13 +194,18 @@ func caOf(server *httptest.Server) string {
 	return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 }
 
-// webhook registers a webhook on Widgets, and returns a switch that sets it to "admit", "deny" or "fail".
+// webhook registers a webhook on Widgets, and returns a switch that sets it to "admit", "deny", "fail" or "hang once".
 func (s *scene) webhook(operations string, matchConditions ...string) func(mode string) {
 	var mode atomic.Pointer[string]
 	var calls atomic.Int64
 	mode.Store(new("admit"))
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		calls.Add(1)
+		if now := mode.Load(); *now == "hang once" && mode.CompareAndSwap(now, new("admit")) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			<-r.Context().Done()
+			return
+		}
 		var review admissionv1.AdmissionReview
 		if json.NewDecoder(r.Body).Decode(&review) != nil || *mode.Load() == "fail" {
 			http.NotFound(w, r)
@@ -210,7 +216,7 @@ func (s *scene) webhook(operations string, matchConditions ...string) func(mode 
 	}))
 	s.t.Cleanup(server.Close)
 	s.subject.Objects = append(s.subject.Objects, s.apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS},
-  webhooks: [{name: w.$GROUP, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s},
+  webhooks: [{name: w.$GROUP, sideEffects: None, timeoutSeconds: 30, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s},
     rules: [{apiGroups: [$GROUP], apiVersions: ["*"], resources: ["*"], operations: [%s]}], matchConditions: [%s]}]}`,
 		server.URL, caOf(server), operations, strings.Join(matchConditions, ","))))
 	require.Eventually(s.t, func() bool {

@@ -19,8 +19,12 @@ import (
 	"belay/internal/workload/pod"
 )
 
-// concurrency bounds the requests that one kind of probe has under way.
-const concurrency = 8
+const (
+	// concurrency bounds the requests that one kind of probe has under way.
+	concurrency = 8
+	// longestPause bounds the rest after a long attempt, which may have been a mere timeout.
+	longestPause = 5 * time.Second
+)
 
 // Subject is one version of a release, and the checks that it must pass.
 type Subject struct {
@@ -116,7 +120,7 @@ func retryUntil(ctx context.Context, deadline func() time.Time, attempt func(con
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(min(max(pause, time.Since(began)), time.Until(deadline()))):
+		case <-time.After(min(max(pause, time.Since(began)), longestPause, time.Until(deadline()))):
 		}
 	}
 }

@@ -19,8 +19,11 @@ import (
 	"belay/internal/workload"
 )
 
-// probeTimeout is a little over the longest that the API server waits for a webhook.
-const probeTimeout = 35 * time.Second
+const (
+	hastyTimeout = 3 * time.Second
+	// probeTimeout is a little over the longest that the API server waits for a webhook.
+	probeTimeout = 35 * time.Second
+)
 
 // surface is what the operator adds to the cluster's API.
 type surface struct {
@@ -165,9 +168,7 @@ func (s surface) probe(ctx context.Context) outcomes {
 	running.SetLimit(concurrency)
 	for i, probe := range probes {
 		running.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-			defer cancel()
-			seen[i] = probe(ctx)
+			seen[i] = hastyThenPatient(ctx, probe)
 			return nil
 		})
 	}
@@ -176,6 +177,18 @@ func (s surface) probe(ctx context.Context) outcomes {
 		seen = append(seen, outcome{evidence: fmt.Sprintf("%d of the CRDs' %d served versions list", versions-len(seen[:versions].failed()), versions)})
 	}
 	return seen
+}
+
+// hastyThenPatient does not wait out a first request that went to a pod which has just gone, and will never be answered.
+func hastyThenPatient(ctx context.Context, probe func(context.Context) outcome) outcome {
+	hasty, cancel := context.WithTimeout(ctx, hastyTimeout)
+	defer cancel()
+	if seen := probe(hasty); hasty.Err() == nil {
+		return seen
+	}
+	patient, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	return probe(patient)
 }
 
 // lists asks for one page, which passes real objects through the conversion.
