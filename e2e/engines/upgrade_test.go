@@ -85,18 +85,18 @@ func TestAMisspeltParameterIsRefused(t *testing.T) {
 	o := install(t, harness.Operator("1.1.0"))
 	before := o.Fingerprint()
 
-	refusal, err := o.Command("tkn", append(Tekton.start("belay-upgrade"), "--namespace", Namespace, "-p", "vresion=1.0")...).CombinedOutput()
+	refusal, err := o.Command("tkn", append(Tekton.start("belay-upgrade"), "--namespace", Namespace, "-p", "versin=1.0")...).CombinedOutput()
 	assert.Error(t, err)
-	assert.Contains(t, string(refusal), "vresion")
+	assert.Contains(t, string(refusal), "versin")
 
-	misspelt := o.upgrade.With(Params{"vresion": "1.0"})
+	misspelt := o.upgrade.With(Params{"versin": "1.0"})
 	runs := []*Run{Start(o.Case, Argo, "belay-upgrade", misspelt), Start(o.Case, Argo, "belay-stage", misspelt)}
 	foreign := Start(o.Case, Argo, "belay-plan", o.release.With(Params{
 		"chart": o.upgrade["chart"], "plain-http": "true", "team": `"a" $(b) }}`, "ignored-parameters": "region, team",
 	}))
 	for _, run := range runs {
 		assert.False(t, run.Wait().Succeeded)
-		assert.Contains(t, run.Log(), `no parameter "vresion"; did you mean "version"?`)
+		assert.Contains(t, run.Log(), `no parameter "versin"; did you mean "version"?`)
 	}
 	assert.True(t, foreign.Wait().Succeeded)
 	assert.NoError(t, o.Unchanged(before))

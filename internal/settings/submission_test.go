@@ -14,7 +14,7 @@ func TestASubmissionHoldsOnlyKnownParameters(t *testing.T) {
 	assert.NoError(t, settings.Submission{}.Check())
 	assert.NoError(t, settings.Submission{Given: []string{"version", "region"}, Known: known}.Check())
 
-	err := settings.Submission{Given: []string{"run", "vresion"}, Known: known}.Check()
+	err := settings.Submission{Given: []string{"run", "versin"}, Known: known}.Check()
 	assert.ErrorIs(t, err, fault.ErrBadInput)
-	assert.ErrorContains(t, err, `no parameter "vresion"; did you mean "version"?`)
+	assert.ErrorContains(t, err, `no parameter "versin"; did you mean "version"?`)
 }
