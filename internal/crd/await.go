@@ -68,7 +68,7 @@ func (s *session) awaitServed(ctx context.Context, def *CRD) error {
 			agreed++
 			continue
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := kube.Pause(ctx, pause); err != nil {
 			return err
 		}
 		agreed, pause = 0, min(2*pause, 500*time.Millisecond)
@@ -118,7 +118,7 @@ func (s *session) awaitPeers(ctx context.Context) error {
 		return nil
 	}
 	slog.Info(fmt.Sprintf("Waiting %s, since other API servers may learn of a storage version late", peerGrace))
-	return sleep(ctx, peerGrace)
+	return kube.Pause(ctx, peerGrace)
 }
 
 func (s *session) awaitEndpoints(ctx context.Context, service *apiextensionsv1.ServiceReference) error {
@@ -141,14 +141,5 @@ func awaitClosed(ctx context.Context, closed <-chan struct{}, atMost time.Durati
 	case <-ctx.Done():
 	case <-closed:
 	case <-time.After(atMost):
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
 	}
 }

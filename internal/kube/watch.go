@@ -21,10 +21,8 @@ func (a API[T]) Await(ctx context.Context, s Selection, done func([]*T) (bool, e
 		if finished || err != nil && ctx.Err() == nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(200 * time.Millisecond):
+		if err := Pause(ctx, 200*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }
@@ -76,5 +74,15 @@ func (a API[T]) follow(ctx context.Context, s Selection, done func([]*T) (bool, 
 		if finished, err := done(slices.Collect(maps.Values(known))); finished || err != nil {
 			return true, err
 		}
+	}
+}
+
+// Pause waits between looks at what cannot be watched. When ctx ends, the error is the context's cause.
+func Pause(ctx context.Context, length time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(length):
+		return nil
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"belay/internal/fault"
+	"belay/internal/kube"
 	"belay/internal/lease"
 	"belay/internal/record"
 	"belay/internal/release"
@@ -228,7 +229,7 @@ func (c *cluster) awaitOthers(ctx context.Context) error {
 			slog.Info(fmt.Sprintf("%s in %s: waiting for run %s", c.name, c.place(), other.Run))
 			announced = other.Run
 		}
-		if err := sleep(ctx, 2*time.Second); err != nil {
+		if err := kube.Pause(ctx, 2*time.Second); err != nil {
 			return err
 		}
 	}

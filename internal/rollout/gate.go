@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"belay/internal/kube"
 	"belay/internal/notify"
 	"belay/internal/profile"
 	"belay/internal/record"
@@ -133,7 +134,7 @@ func (c *cluster) admit(ctx, going context.Context, a *Attempt) (bool, error) {
 		if err := c.note(ctx, a, "waiting for the window that opens at "+stamp(opens), func() {}); err != nil {
 			return false, err
 		}
-		if err := sleep(going, opens.Sub(now)); err != nil {
+		if err := kube.Pause(going, opens.Sub(now)); err != nil {
 			return false, err
 		}
 	}

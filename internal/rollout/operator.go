@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"belay/internal/finding"
+	"belay/internal/kube"
 	"belay/internal/lease"
 	"belay/internal/profile"
 	"belay/internal/record"
@@ -107,7 +108,7 @@ func (o *operator) alone(ctx context.Context, work func(context.Context) error) 
 			o.stopped = standstill{Held, "another rollout is carrying it"}
 			return nil
 		}
-		if err := sleep(ctx, leasePause); err != nil {
+		if err := kube.Pause(ctx, leasePause); err != nil {
 			return err
 		}
 	}
@@ -182,13 +183,4 @@ func (o *operator) awaitNeeds(ctx context.Context, environment string) (broken s
 		}
 	}
 	return "", nil
-}
-
-func sleep(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(length):
-		return nil
-	}
 }
