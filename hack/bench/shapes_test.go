@@ -54,7 +54,9 @@ func largeCRDs(b *testing.B) {
 		b.Skip("BELAY_CORPUS has no folder prometheus-operator* with CRDs in old/ and new/")
 	}
 	chartOf := func(version, folder string) chart.Chart {
-		c := bare(version)
+		// Helm stores a release's own files in one Secret, which these would overfill. It leaves out a subchart's.
+		c := chart.New(version)
+		c.Name = "crds"
 		files, err := filepath.Glob(filepath.Join(releases[0], folder, "*.yaml"))
 		require.NoError(b, err)
 		for _, file := range files {
@@ -62,7 +64,7 @@ func largeCRDs(b *testing.B) {
 			require.NoError(b, err)
 			c = c.With("crds/"+filepath.Base(file), string(text))
 		}
-		return c
+		return bare(version).WithSubchart(c)
 	}
 	timings := map[string][]timing{}
 	for range *runs {
