@@ -33,19 +33,19 @@ type treadmill struct {
 
 // stageTiming has a run's whole time, from its submission until its engine calls it done.
 type stageTiming struct {
-	whole             timing
-	inSteps, handover time.Duration
+	whole                           timing
+	inSteps, betweenSteps, handover time.Duration
 }
 
 func BenchmarkEngines(b *testing.B) {
 	b.Run("tekton", func(b *testing.B) {
 		t := newTreadmill(b)
 		podEach, helm := t.tektonPodEach(), t.tektonHelm()
-		var wholes []timing
+		var wholes, betweens []timing
 		sides := inTurn(
 			func() timing {
 				stage := t.stage(engines.Tekton, "belay-upgrade", 1)
-				wholes = append(wholes, stage.less(stage.handover))
+				wholes, betweens = append(wholes, stage.less(stage.handover)), append(betweens, timing{took: stage.betweenSteps})
 				return stage.added()
 			},
 			func() timing { return t.stage(engines.Tekton, podEach, len(harness.Steps)).added() },
@@ -54,6 +54,7 @@ func BenchmarkEngines(b *testing.B) {
 				return took
 			})
 		faster("The time that Tekton adds to a routine stage", sides[0], "a pod each", sides[1], overheadGoal)
+		row{work: "Of that, from the end of one step to the start of the next", belay: summary(betweens).String()}.print()
 		whole := summary(wholes)
 		more := whole.took - sides[2].took
 		row{
@@ -118,6 +119,7 @@ func (t *treadmill) stage(engine engines.Engine, pipeline string, pods int) stag
 		stage.inSteps += r.Step(name).Ended.Sub(r.Step(name).Started)
 		fmt.Printf("        %s: %s\n", name, seconds(r.Step(name).Ended.Sub(r.Step(name).Started)))
 	}
+	stage.betweenSteps = r.Step("promote").Ended.Sub(r.Step("detect").Started) - stage.inSteps
 	led, err := time.Parse(time.RFC3339, t.Get("Lease/widget").Field("spec.acquireTime"))
 	require.NoError(t.b, err)
 	stage.handover = max(0, led.Sub(r.Step("smoke-test").Started))

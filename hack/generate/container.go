@@ -56,6 +56,8 @@ func (t task) environment(step settings.Step, reference func(parameter string) s
 		variable := corev1.EnvVar{Name: setting.Variable}
 		value, fixed := t.fixed[setting.Parameter]
 		switch {
+		case setting.Variable == "BELAY_POD" && len(t.steps) == 1:
+			continue
 		case podFields[setting.Variable] != "":
 			variable.ValueFrom = podField(podFields[setting.Variable])
 		case setting.Variable == "BELAY_RESULTS":

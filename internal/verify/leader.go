@@ -30,6 +30,20 @@ func newElection(p *prover) *election {
 	return &election{prover: p, candidates: candidates, first: map[string]time.Time{}}
 }
 
+// glance is the first look, so that a renewal counts which comes while the old pods are still ending.
+func (e *election) glance(ctx context.Context) error {
+	if len(e.candidates) == 0 {
+		return nil
+	}
+	states, err := workload.Observe(ctx, e.prover.client, e.prover.subject.Objects)
+	if err != nil {
+		return err
+	}
+	locks, err := workload.Locks(ctx, e.prover.client, states)
+	e.sight(locks, time.Now())
+	return err
+}
+
 func (e *election) awaitHolders(ctx context.Context) error { return e.await(ctx, false) }
 
 func (e *election) awaitRenewals(ctx context.Context) error { return e.await(ctx, true) }

@@ -72,11 +72,11 @@ func (p *prover) prove(ctx context.Context, soak time.Duration) (err error) {
 
 // examine goes from what is cheap to see to what takes a working operator, and stops early if the operator keeps crashing.
 func (p *prover) examine(ctx context.Context, when occasion) error {
-	if err := p.podsAreNew(ctx); err != nil {
+	election := newElection(p)
+	if err := together(ctx, p.podsAreNew, election.glance); err != nil {
 		return err
 	}
 	return p.guarded(ctx, crashLoop, func(ctx context.Context) error {
-		election := newElection(p)
 		if err := together(ctx, election.awaitHolders, p.surfaceAnswers); err != nil {
 			return err
 		}

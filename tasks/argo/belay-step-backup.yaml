@@ -106,10 +106,6 @@ spec:
         valueFrom:
           fieldRef:
             fieldPath: metadata.namespace
-      - name: BELAY_POD
-        valueFrom:
-          fieldRef:
-            fieldPath: metadata.name
       - name: BELAY_RESULTS
         value: /results
       - name: BELAY_GIVEN_PARAMETERS

@@ -87,10 +87,6 @@ spec:
       valueFrom:
         fieldRef:
           fieldPath: metadata.namespace
-    - name: BELAY_POD
-      valueFrom:
-        fieldRef:
-          fieldPath: metadata.name
     - name: BELAY_RESULTS
       value: /tekton/results
     computeResources:
