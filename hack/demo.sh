@@ -18,7 +18,7 @@ prepare() {
   *) fail "ENGINE must be tekton or argo" ;;
   esac
   hack/sandbox.sh check
-  headline "Building $engine from source. This takes about five minutes on two cores, the first time only."
+  headline "Building $engine from source. This takes several minutes, the first time only."
   hack/tools.sh "${tools[@]}" >/dev/null
   headline "Building Belay and the sample operator, which takes as long again the first time."
   make build
