@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"belay/e2e/harness"
+	"belay/internal/kube"
+	"belay/internal/record"
 	"belay/internal/testcluster"
 )
 
@@ -55,6 +57,10 @@ func TestEveryWrite(t *testing.T) {
 }
 
 func census(t *testing.T, sequence []string) (counts []int, total int) {
+	// A cluster's first run also makes Belay's namespace, a write that no later run repeats.
+	client, err := kube.New(testcluster.Shared(t).Config())
+	require.NoError(t, err)
+	require.NoError(t, record.Store{Client: client, Namespace: "belay"}.Prepare(t.Context()))
 	u := newUpgrade(t, testcluster.Shared(t), true)
 	for _, step := range sequence {
 		u.must(step)
