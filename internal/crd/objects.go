@@ -53,7 +53,7 @@ func scanWith(ctx context.Context, c *kube.Client, def *CRD, version string, wor
 	}
 	group.Go(func() error {
 		defer close(items)
-		objects := kube.For[json.RawMessage](c, resourceOf(def, version), "").Metered("Reading " + def.Name)
+		objects := kube.For[json.RawMessage](c, ResourceOf(def, version), "").Metered("Reading " + def.Name)
 		return objects.Each(ctx, kube.Selection{}, func(item *json.RawMessage) error {
 			if room.Acquire(ctx, weight(*item)) != nil {
 				return context.Cause(ctx)
@@ -71,7 +71,7 @@ func scanWith(ctx context.Context, c *kube.Client, def *CRD, version string, wor
 
 // firstPage lists one object, for the list's resourceVersion and its count of the rest.
 func firstPage(ctx context.Context, c *kube.Client, def *CRD, version string) (page metav1.PartialObjectMetadataList, err error) {
-	body, err := c.Do(ctx, kube.Request{Path: kube.For[header](c, resourceOf(def, version), "").Path(), Query: url.Values{"limit": {"1"}}})
+	body, err := c.Do(ctx, kube.Request{Path: kube.For[header](c, ResourceOf(def, version), "").Path(), Query: url.Values{"limit": {"1"}}})
 	if err != nil {
 		return page, err
 	}
@@ -86,7 +86,7 @@ func follow(ctx context.Context, c *kube.Client, def *CRD, version string, inspe
 		return nil, err
 	}
 	stream, err := c.Stream(ctx, kube.Request{
-		Path:  kube.For[header](c, resourceOf(def, version), "").Path(),
+		Path:  kube.For[header](c, ResourceOf(def, version), "").Path(),
 		Query: url.Values{"watch": {"true"}, "resourceVersion": {page.ResourceVersion}},
 	})
 	if err != nil {

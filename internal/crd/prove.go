@@ -124,7 +124,7 @@ func mangled(def *CRD, structure *shape.Structure, before, after *unstructured.U
 func (s *session) dryRunAll(ctx context.Context, live *CRD, version string, judge func(before, after *unstructured.Unstructured, refusal error)) error {
 	write := kube.Write{DryRun: true, Subresource: rewriteSubresource(live, version)}
 	dryRun := func(before *unstructured.Unstructured) error {
-		api, name := kube.For[unstructured.Unstructured](s.client, resourceOf(live, version), before.GetNamespace()), before.GetName()
+		api, name := kube.For[unstructured.Unstructured](s.client, ResourceOf(live, version), before.GetNamespace()), before.GetName()
 		for {
 			after, err := api.Patch(ctx, name, types.MergePatchType, metadataPatch(before.GetResourceVersion(), nil), write)
 			if err == nil || refused(err) {

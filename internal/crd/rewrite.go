@@ -87,7 +87,7 @@ func (w *rewriter) beganTooEarly(ctx context.Context) bool {
 }
 
 func (w *rewriter) objects(namespace string) kube.API[header] {
-	return kube.For[header](w.client, resourceOf(w.def, w.version), namespace)
+	return kube.For[header](w.client, ResourceOf(w.def, w.version), namespace)
 }
 
 func (w *rewriter) count(ctx context.Context) (total int64, err error) {
@@ -200,7 +200,7 @@ func (w *rewriter) send(ctx context.Context, object *header, patch []byte, prefe
 		if preferStatus {
 			write.Subresource = rewriteSubresource(w.def, version)
 		}
-		return kube.For[header](w.client, resourceOf(w.def, version), object.Namespace).Patch(ctx, object.Name, types.MergePatchType, patch, write)
+		return kube.For[header](w.client, ResourceOf(w.def, version), object.Namespace).Patch(ctx, object.Name, types.MergePatchType, patch, write)
 	}
 	stored, err := through(w.version)
 	if apierrors.IsInvalid(err) {

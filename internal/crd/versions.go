@@ -76,7 +76,8 @@ func Webhook(def *CRD) *apiextensionsv1.WebhookClientConfig {
 	return conversion.Webhook.ClientConfig
 }
 
-func resourceOf(def *CRD, version string) schema.GroupVersionResource {
+// ResourceOf returns where a version serves the objects of a CRD.
+func ResourceOf(def *CRD, version string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: def.Spec.Group, Version: version, Resource: def.Spec.Names.Plural}
 }
 

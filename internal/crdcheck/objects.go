@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay/internal/crd"
 	"belay/internal/crd/shape"
@@ -54,16 +53,12 @@ func (k *checker) scan(ctx context.Context, def *crd.CRD, version string, visit 
 	if k.Listen == nil {
 		return crd.Scan(ctx, k.client, def, version, visit)
 	}
-	return k.Listen(resourceOf(def, version), func(show func(*unstructured.Unstructured)) error {
+	return k.Listen(crd.ResourceOf(def, version), func(show func(*unstructured.Unstructured)) error {
 		return crd.Scan(ctx, k.client, def, version, func(object *unstructured.Unstructured) error {
 			show(object)
 			return visit(object)
 		})
 	})
-}
-
-func resourceOf(def *crd.CRD, version string) schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: def.Spec.Group, Version: version, Resource: def.Spec.Names.Plural}
 }
 
 func (k *checker) newJudge(r crd.Route, p probe) (*judge, error) {

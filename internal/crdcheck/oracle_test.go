@@ -19,7 +19,7 @@ import (
 )
 
 func objectsOf(f *crdtest.Fixture, def *crd.CRD, version, namespace string) kube.API[unstructured.Unstructured] {
-	return kube.For[unstructured.Unstructured](f.Client, schema.GroupVersionResource{Group: def.Spec.Group, Version: version, Resource: def.Spec.Names.Plural}, namespace)
+	return kube.For[unstructured.Unstructured](f.Client, crd.ResourceOf(def, version), namespace)
 }
 
 func predictorOf(f *crdtest.Fixture, def *crd.CRD, version string) *crdcheck.Predictor {

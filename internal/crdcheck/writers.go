@@ -30,7 +30,7 @@ func (k *checker) checkWriters(ctx context.Context, r crd.Route) ([]finding.Find
 	if len(uses) == 0 {
 		return nil, nil
 	}
-	objects := kube.For[metav1.PartialObjectMetadata](k.client, resourceOf(r.From, crd.Readable(r.From)), "")
+	objects := kube.For[metav1.PartialObjectMetadata](k.client, crd.ResourceOf(r.From, crd.Readable(r.From)), "")
 	err := objects.Metered("Finding who writes "+r.From.Name).Each(ctx, kube.Selection{}, func(object *metav1.PartialObjectMetadata) error {
 		name := crd.ObjectRef(r.From, object)
 		if k.rendered[r.From.Spec.Group+"/"+name] != nil {
